@@ -1,0 +1,1 @@
+"""Dialects, pricing, the Faust worker and replay."""

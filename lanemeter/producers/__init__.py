@@ -1,0 +1,1 @@
+"""Trim raw usage and send it on. Nothing here normalises or prices."""

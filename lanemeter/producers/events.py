@@ -1,0 +1,35 @@
+"""Make an event fit to leave the process."""
+
+from base64 import b64decode
+
+from lanemeter.producers.streams import trim_response
+from lanemeter.producers.trim import trim_headers
+from lanemeter.schemas.codec import encode
+from lanemeter.schemas.errors import BadEvent
+from lanemeter.schemas.event import Event
+from lanemeter.schemas.limits import MAX_TRIMMED_BYTES
+
+
+def trim_event(event: Event) -> None:
+    """Remove the event's content, in place. The response that was passed in is not changed."""
+    response = event.response
+    if event.response_base64:
+        try:
+            response = b64decode(event.response_base64)
+        except ValueError:
+            raise BadEvent("`response_base64` is not base64") from None
+    event.response_base64 = None
+    event.response = trim_response(response)
+    if event.headers:
+        event.headers = trim_headers(event.headers)
+
+
+def encode_event(event: Event) -> bytes:
+    """One line of JSON, for an event that has been trimmed."""
+    try:
+        line = encode(event)
+    except RecursionError:
+        raise BadEvent("nested too deeply") from None
+    if len(line) > MAX_TRIMMED_BYTES:
+        raise BadEvent(f"larger than the limit of {MAX_TRIMMED_BYTES:,} bytes after trimming")
+    return line

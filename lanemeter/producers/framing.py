@@ -1,0 +1,127 @@
+"""Cut a stream's bytes into events. Each framing takes what is whole and returns the rest."""
+
+import json
+import re
+import struct
+import zlib
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from lanemeter.producers.stream_events import DONE
+from lanemeter.schemas.codec import dig, exact_number, parse
+
+# (buffer, whether it is the stream's last) -> (events, unread bytes)
+Framing = Callable[[bytes, bool], tuple[list[Any], bytes]]
+
+_USAGE_OBJECT = re.compile(rb'sage(?:Metadata|_metadata|_info|_breakdown)?"\s*:\s*\{')
+_SSE_START = re.compile(rb"(data|event|id|retry)?:")
+_EVENT_TYPE = re.compile(rb":(event-type|exception-type)\x07(..)", re.DOTALL)
+_BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
+_read_item = json.JSONDecoder(parse_float=exact_number).raw_decode
+_EDGE = 4  # the model is in a stream's first few events, and its ending in the last few
+
+
+def framing_of(start: bytes) -> Framing | None:
+    """How a response that starts so is framed. None is one JSON body, or nothing that we can read."""
+    if len(start) >= 12 and zlib.crc32(start[:8]) == int.from_bytes(start[8:12]):
+        return aws_event_stream
+    if start.startswith(b"["):
+        return json_array
+    if _SSE_START.match(start):
+        return server_sent_events
+    line_end = start.find(b"\n")
+    if line_end > 0 and start[line_end:].strip() and parse(start[:line_end]) is not None:
+        return json_lines
+    return None
+
+
+def server_sent_events(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+    if b"\r" in buffer:
+        held = b"\r" if buffer.endswith(b"\r") and not last else b""  # its line feed may be yet to come
+        buffer = buffer.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+    # An event that is worth reading starts at a `data:` line and ends at the next one or at a blank line.
+    cut = len(buffer) if last else buffer.rfind(b"\n\n") + 1 or buffer.rfind(b"\ndata:") + 1
+    text, events, resume = b"\n" + buffer[:cut], [], 0
+    for start in _worth_reading(text, b"\ndata:"):
+        if start < resume:
+            continue
+        end = text.find(b"\n", start + 1)
+        data = text[start + 6 : end if end > 0 else None]
+        event = DONE if data.strip() == b"[DONE]" else parse(data)
+        if type(event) is not dict and event is not DONE:
+            event, resume = _event_of_several_lines(text, start)
+        events.append(event)
+    return events, buffer[cut:]
+
+
+def _event_of_several_lines(text: bytes, inside: int) -> tuple[Any, int]:
+    end = text.find(b"\n\n", inside)
+    end = end if end > 0 else len(text)
+    lines = text[text.rfind(b"\n\n", 0, inside + 1) + 1 : end].split(b"\n")
+    event = parse(b"\n".join(line[5:] for line in lines if line.startswith(b"data:")))
+    return event, inside if event is None else end
+
+
+def json_lines(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+    cut = len(buffer) if last else buffer.rfind(b"\n") + 1
+    text = b"\n" + buffer[:cut].rstrip() + b"\n"
+    starts = _worth_reading(text[:-1], b"\n")
+    return [parse(text[start : text.find(b"\n", start + 1)]) for start in starts], buffer[cut:]
+
+
+def _worth_reading(text: bytes, opener: bytes) -> list[int]:
+    """Where the first events, the last events and those with usage start. The others are content."""
+    starts = {text.rfind(opener, 0, match.start()) for match in _USAGE_OBJECT.finditer(text)}
+    first, final = -1, len(text)
+    for _ in range(_EDGE):
+        first = text.find(opener, first + 1)
+        final = text.rfind(opener, 0, final)
+        if first < 0:
+            break
+        starts.update((first, final))
+    starts.discard(-1)
+    return sorted(starts)
+
+
+def json_array(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+    text, events, position = buffer.decode("latin-1"), [], 0  # one character a byte, wherever it is cut
+    with suppress(ValueError, RecursionError):
+        while gap := _BETWEEN_ITEMS.match(text, position):
+            _, position = _read_item(text, gap.end())
+            events.append(parse(buffer[gap.end() : position]))
+    return events, buffer[position:]
+
+
+def aws_event_stream(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+    events: list[Any] = []
+    position = 0
+    while len(buffer) - position >= 12:
+        size, headers_size = struct.unpack_from(">II", buffer, position)
+        frame = buffer[position : position + size]
+        if len(frame) < size:
+            break
+        if size < 16 or zlib.crc32(frame[:-4]) != int.from_bytes(frame[-4:]):
+            return [*events, {"error": True}], b""
+        position += size
+        headers = frame[12 : 12 + headers_size]
+        kind = _EVENT_TYPE.search(headers)
+        if kind is None or kind[1] != b"event-type":
+            events.append({"error": True})
+            continue
+        name = headers[kind.end() : kind.end() + int.from_bytes(kind[2])].decode(errors="replace")
+        if not name.startswith("contentBlock"):
+            events.append({name: parse(frame[12 + headers_size : -4])})
+    return events, buffer[position:]
+
+
+def vendor_event(event: Any) -> Any:
+    """InvokeModel wraps each of the vendor's own events in base64."""
+    packed = dig(event, "chunk", "bytes")
+    if type(packed) is not str:
+        return event
+    try:
+        return parse(b64decode(packed))
+    except ValueError:
+        return None

@@ -1,0 +1,105 @@
+"""What trimming keeps, key by key.
+
+A key that a shape does not list keeps its number or boolean, the numbers of its object, or the length of its
+list, and loses its text.
+"""
+
+from enum import Enum
+
+
+class Keep(Enum):
+    TEXT = "short text"
+    USAGE = "the whole value"
+    NOTHING = "content: only a list's length"
+
+
+class Shape(dict[str, "Keep | Shape"]):
+    """The keys of an object."""
+
+    closed = False
+    in_list = False
+
+
+def _only(**keys: Keep | Shape) -> Shape:
+    """An object that is content apart from these keys."""
+    shape = Shape(keys)
+    shape.closed = True
+    return shape
+
+
+def _each(shape: Shape) -> Shape:
+    """A list whose items are kept, in this shape."""
+    shape.in_list = True
+    return shape
+
+
+def _named(keep: Keep, names: str) -> dict[str, Keep | Shape]:
+    return dict.fromkeys(names.split(), keep)
+
+
+TEXT, USAGE, NOTHING = Keep
+
+NUMBERS = Shape(
+    _named(
+        NOTHING,
+        """additionalModelResponseFields args arguments audio completion content content_block
+        content_filter_results context data delta document_annotation embedding embeddings embeddingsByType
+        function_call generation input instructions item json logit_bias logprobs logprobsResult message
+        messages metadata modelInput output outputText parameters parsed output_parsed part prediction prompt
+        prompt_logprobs request response result schema serverContent step text tool_call toolCall tool_calls
+        tool_choice tools transcript value variables""",
+    )
+)
+
+# Usage objects, and the counts and charges that some providers put straight into the body.
+USAGE_KEYS = _named(
+    USAGE,
+    """usage usageMetadata usage_metadata usage_info usage_breakdown tool_usage svg_usage copilot_usage cost
+    timings amazon-bedrock-invocationMetrics prompt_eval_count prompt_eval_cached_count eval_count
+    inputTextTokenCount prompt_token_count generation_token_count""",
+)
+_TEXT_KEYS = _named(
+    TEXT,
+    """id responseId response_id generation_id model modelVersion model_version provider object type event_type
+    status service_tier created created_at createTime stop_reason stopReason finish_reason done_reason
+    completionReason""",
+)
+
+_CHOICES = _each(_only(finish_reason=TEXT, usage=USAGE))
+_GROUNDING = _only(webSearchQueries=NOTHING, web_search_queries=NOTHING)
+_CANDIDATES = _each(
+    _only(finishReason=TEXT, finish_reason=TEXT, groundingMetadata=_GROUNDING, grounding_metadata=_GROUNDING)
+)
+_TRACE = _only(promptRouter=_only(invokedModelId=TEXT))
+_TIER = _only(type=TEXT)
+
+BODY = Shape(NUMBERS | USAGE_KEYS | _TEXT_KEYS)
+BODY.update(
+    choices=_CHOICES,
+    candidates=_CANDIDATES,
+    promptFeedback=_only(blockReason=TEXT),
+    output=_only(finish_reason=TEXT, choices=_CHOICES),
+    delta=_only(usage=USAGE, stop_reason=TEXT, finish_reason=TEXT),
+    meta=_only(billed_units=USAGE, tokens=USAGE, cached_tokens=USAGE),
+    metadata=_only(usage=USAGE, billableCharacterCount=USAGE, serviceTier=_TIER, trace=_TRACE),
+    predictions=_each(_only(embeddings=_only(statistics=USAGE))),
+    providerMetadata=_only(gateway=_only(cost=USAGE, marketCost=USAGE)),
+    x_groq=_only(usage=USAGE),
+    serviceTier=_TIER,
+    trace=_TRACE,
+    # Stream events and lines of batch results wrap a body.
+    message=BODY,
+    response=BODY,
+    interaction=BODY,
+    messageStop=_only(stopReason=TEXT),
+    body=BODY,
+    chat_get_completion=BODY,
+    modelOutput=BODY,
+    result=_only(type=TEXT, message=BODY, usage=USAGE),
+    # Some batch objects hold their results.
+    outputs=_each(_only(response=BODY)),
+    results=_each(_only(tokenCount=USAGE, batch_result=_only(response=BODY))),
+    inlinedResponses=_only(inlinedResponses=_each(_only(response=BODY))),
+)
+
+HEADER_ENDINGS = ("-token-count", "-prompt-tokens", "-service-tier", "x-litellm-response-cost")

@@ -1,0 +1,113 @@
+"""Trim a response as it arrives, in memory that does not grow with a stream's length."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lanemeter.producers.framing import Framing, framing_of, vendor_event
+from lanemeter.producers.stream_events import DONE, REALTIME_BILL, bears_usage, ending, overlay, served_as
+from lanemeter.producers.trim import trim_body
+from lanemeter.schemas.codec import Json, parse
+from lanemeter.schemas.limits import MAX_EVENT_BYTES
+
+_READ_EVERY = 128 * 1024
+_PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte-order mark and white space
+
+
+class KeptEvents:
+    """The events of a stream that carry its usage, its model or its ending."""
+
+    def __init__(self) -> None:
+        self._events: list[Json | str] = []
+        self._served: tuple[Any, Any] = (None, None)
+        self._usage_seen = False
+        self._running: Json | None = None  # the last kept event, when later running totals may replace it
+        self._latest: Json | None = None
+
+    def extend(self, events: Iterable[Any]) -> None:
+        for event in events:
+            if type(event) is dict and "chunk" in event:
+                event = vendor_event(event)
+            if type(event) is dict:
+                self._add(trim_body(event))
+            elif event == DONE and self._events[-1:] != [DONE]:
+                self._events.append(DONE)
+                self._running = None
+
+    def _add(self, event: Json) -> None:
+        self._latest = event
+        ends = ending(event)
+        if bears_usage(event):
+            self._served = served_as(event)
+            kind = event.get("type")
+            if self._running is not None and self._running.get("type") == kind != REALTIME_BILL:
+                event = overlay(self._running, event)
+                self._events.pop()
+            self._running = event if self._usage_seen and not ends else None
+            self._usage_seen = True
+        elif ends or served_as(event) not in (self._served, (None, None)):
+            self._served = served_as(event)
+            self._running = None
+        else:
+            return
+        self._events.append(event)
+        self._latest = None
+
+    def result(self) -> list[Json | str]:
+        if self._usage_seen or not self._latest:
+            return self._events
+        return [*self._events, self._latest]  # a future parser may find its counts in the last event
+
+
+class ResponseTrimmer:
+    """Takes a body or a stream in any framing, in pieces of any size."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._read_at = _READ_EVERY
+        self._framing: Framing | None = None
+        self._kept = KeptEvents()
+        self._oversized = False
+
+    def feed(self, piece: bytes) -> None:
+        self._buffer += piece
+        if len(self._buffer) >= self._read_at:
+            self._read(last=False)
+
+    def finish(self) -> Json | list[Json | str]:
+        """A trimmed body, or a list of trimmed events. What cannot be read is a stream that never ended."""
+        self._read(last=True)
+        if self._framing is None:
+            body = parse(bytes(self._buffer))
+            if type(body) is dict:
+                return trim_body(body)
+        return self._kept.result()
+
+    def _read(self, last: bool) -> None:
+        buffer = b"" if self._oversized else bytes(self._buffer)
+        if self._framing is None:
+            buffer = buffer.lstrip(_PADDING)
+            self._framing = framing_of(buffer)
+        if self._framing is not None:
+            events, buffer = self._framing(buffer, last)
+            self._kept.extend(events)
+        if len(buffer) > MAX_EVENT_BYTES:
+            self._oversized, buffer = True, b""
+        self._buffer = bytearray(buffer)
+        self._read_at = min(max(_READ_EVERY, 2 * len(buffer)), MAX_EVENT_BYTES + 1)
+
+
+def trim_response(response: object) -> Json | list[Json | str] | None:
+    """Trim a body, its text or bytes, a stream's text or bytes, or a list of stream events."""
+    if type(response) is dict:
+        return trim_body(response)
+    if type(response) is list:
+        kept = KeptEvents()
+        kept.extend(response)
+        return kept.result()
+    if isinstance(response, str):
+        response = response.encode(errors="replace")
+    if not isinstance(response, bytes) or not response:
+        return None
+    trimmer = ResponseTrimmer()
+    trimmer.feed(response)
+    return trimmer.finish()

@@ -1,0 +1,1 @@
+"""The event, the call and the configuration."""

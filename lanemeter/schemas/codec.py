@@ -1,0 +1,53 @@
+"""JSON in which a number with a fraction is a Decimal, so money never passes through a float."""
+
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)")
+
+
+def exact_number(text: str) -> Decimal:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        raise ValueError("a number's exponent is out of range") from None
+
+
+decode = msgspec.json.Decoder(float_hook=exact_number).decode
+ENCODER = msgspec.json.Encoder(decimal_format="number")
+encode = ENCODER.encode
+
+
+def mend_surrogates(text: bytes) -> bytes:
+    """Replace escaped halves of a character, which a completion that was cut short may end in."""
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], text)
+
+
+def parse(text: bytes) -> Any:
+    """A provider's JSON, or None when it is not JSON. Broken characters do not cost us its usage."""
+    try:
+        try:
+            return decode(text)
+        except ValueError:
+            return decode(mend_surrogates(text).decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value at a path of keys, or None when the path leads nowhere."""
+    for key in keys:
+        if type(value) is not dict:
+            return None
+        value = value.get(key)
+    return value
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in what ought to be a list of objects."""
+    return [item for item in value if type(item) is dict] if type(value) is list else []

@@ -1,0 +1,79 @@
+"""How to reach Kafka."""
+
+import os
+import ssl
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from lanemeter.schemas.errors import ConfigError
+
+DEFAULT_TOPIC = "lanemeter.usage"
+DEFAULT_GROUP = "lanemeter"
+DEFAULT_DATABASE = "lanemeter"
+PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    servers: str
+    topic: str = DEFAULT_TOPIC
+    group: str = DEFAULT_GROUP
+    security_protocol: str | None = None
+    sasl_mechanism: str = "PLAIN"
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise ConfigError(f"Kafka's security protocol must be one of {', '.join(PROTOCOLS)}")
+        if self.sasl_mechanism.upper() not in MECHANISMS:
+            raise ConfigError(f"Kafka's SASL mechanism must be one of {', '.join(MECHANISMS)}")
+        if self.protocol.startswith("SASL") and not (self.username and self.password):
+            raise ConfigError("SASL needs LANEMETER_KAFKA_USERNAME and LANEMETER_KAFKA_PASSWORD")
+
+    @classmethod
+    def from_env(cls, servers: str) -> Self:
+        """The settings that the LANEMETER_ variables give, for these servers."""
+        variables = {setting.name: f"LANEMETER_KAFKA_{setting.name.upper()}" for setting in fields(cls)[1:]}
+        variables |= {"topic": "LANEMETER_TOPIC", "group": "LANEMETER_GROUP"}
+        return cls(servers, **{name: os.environ[key] for name, key in variables.items() if os.environ.get(key)})
+
+    @property
+    def protocol(self) -> str:
+        """A password travels over TLS unless the protocol is set otherwise."""
+        if self.security_protocol:
+            return self.security_protocol.upper()
+        if self.username:
+            return "SASL_SSL"
+        return "SSL" if self.ca_file or self.cert_file else "PLAINTEXT"
+
+    @property
+    def addresses(self) -> list[str]:
+        return [server.strip().removeprefix("kafka://") for server in self.servers.split(",")]
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not self.protocol.endswith("SSL"):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file)
+        except OSError as error:
+            raise ConfigError(f"cannot load Kafka's TLS files: {error}") from None
+        return context
+
+    def client_options(self) -> dict[str, Any]:
+        """Arguments that every aiokafka client takes."""
+        return {
+            "bootstrap_servers": self.addresses,
+            "client_id": "lanemeter",
+            "security_protocol": self.protocol,
+            "ssl_context": self.ssl_context(),
+            "sasl_mechanism": self.sasl_mechanism.upper(),
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+        }

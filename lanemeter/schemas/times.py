@@ -1,0 +1,48 @@
+"""The spellings of an instant."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from email.utils import parsedate_to_datetime
+
+from lanemeter.schemas.limits import EARLIEST, LATEST
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_UTC_NAME = re.compile(r" ?(UTC|GMT|Z)$")
+
+
+def to_instant(value: object) -> datetime:
+    """Read RFC 3339, its common variants, or a Unix time. Raises ValueError with the cause."""
+    if isinstance(value, str):
+        value = _from_text(value.strip())
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        value = _from_unix(value)
+    if not isinstance(value, datetime):
+        raise ValueError("must be RFC 3339 (2026-12-01T05:00:00Z) or Unix seconds or milliseconds")
+    if value.tzinfo is None:
+        raise ValueError("has no time zone: add Z or an offset such as +01:00")
+    if not EARLIEST <= value < LATEST:
+        raise ValueError(f"is outside the years {EARLIEST.year} to {LATEST.year - 1}")
+    return value.astimezone(UTC)
+
+
+def _from_text(text: str) -> datetime | Decimal | None:
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    with suppress(ValueError):
+        return datetime.fromisoformat(_UTC_NAME.sub("Z", text.upper()))
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(text)
+    return None
+
+
+def _from_unix(number: float | Decimal) -> datetime:
+    # Within the accepted years the ranges of seconds, milli-, micro- and nanoseconds do not overlap.
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if 0 <= number < 10**10 * per_second:
+            exact = Decimal(str(number)) if isinstance(number, float) else number
+            return EPOCH + timedelta(microseconds=int((exact * 10**6 + per_second // 2) // per_second))
+    return EPOCH

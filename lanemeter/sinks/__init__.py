@@ -1,0 +1,1 @@
+"""The ledger in ClickHouse: migrations, the writer and queries."""
