@@ -1,0 +1,76 @@
+import os
+import uuid
+from contextlib import closing
+
+import hypothesis
+import pytest
+
+from lanemeter.schemas.settings import KafkaSettings
+from tests.support.cli import Cli
+from tests.support.containers import KafkaContainer, docker_answers
+from tests.support.kafka import Broker, missing_tools
+from tests.support.process import ROOT
+
+hypothesis.settings.register_profile(
+    "lanemeter",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("lanemeter")
+
+
+def require_local_kafka(reason):
+    if missing := missing_tools():
+        give_up = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
+        give_up(f"{reason}; not on the PATH: {', '.join(missing)}")
+
+
+def fresh_name():
+    return f"test_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def kafka_broker():
+    """The broker that tests share. Never stop it."""
+    if not docker_answers():
+        require_local_kafka("Kafka needs a Docker engine, or Java and Maven")
+    with KafkaContainer() if docker_answers() else Broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def kafka(kafka_broker):
+    """Settings for the shared broker, with a topic and a group that do not exist yet."""
+    return KafkaSettings(kafka_broker.servers, topic=fresh_name(), group=fresh_name())
+
+
+@pytest.fixture
+def own_broker():
+    """A broker that the test may stop, kill and start again."""
+    require_local_kafka("a broker that restarts needs Java and Maven")
+    with Broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def database():
+    """The name of a database that does not exist yet."""
+    return fresh_name()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Recorded provider responses, one event a line, as bytes."""
+    files = [ROOT.parent / "shared" / "corpus" / name for name in ("bodies.jsonl", "streams.jsonl")]
+    if not all(file.exists() for file in files):
+        pytest.skip("the recordings in ../shared/corpus are absent")
+    return [line for file in files for line in file.read_bytes().splitlines() if line]
+
+
+@pytest.fixture
+def cli(tmp_path, tmp_path_factory):
+    """`cli(*args)` runs lanemeter in tmp_path, and `cli.start(*args)` runs it in the background."""
+    with closing(Cli(tmp_path, tmp_path_factory.mktemp("output"))) as runner:
+        yield runner
