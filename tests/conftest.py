@@ -1,4 +1,5 @@
 import os
+import shutil
 import uuid
 from contextlib import closing
 
@@ -7,9 +8,11 @@ import pytest
 
 from lanemeter.schemas.settings import KafkaSettings
 from tests.support.cli import Cli
-from tests.support.containers import KafkaContainer, docker_answers
+from tests.support.clickhouse import ClickHouseFront
+from tests.support.containers import KafkaContainer, clickhouse_container, docker_answers
 from tests.support.kafka import Broker, missing_tools
 from tests.support.process import ROOT
+from tests.support.secure_kafka import SecureBroker
 
 hypothesis.settings.register_profile(
     "lanemeter",
@@ -21,8 +24,8 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("lanemeter")
 
 
-def require_local_kafka(reason):
-    if missing := missing_tools():
+def require_local_kafka(reason, *other_tools):
+    if missing := missing_tools() + [tool for tool in other_tools if not shutil.which(tool)]:
         give_up = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
         give_up(f"{reason}; not on the PATH: {', '.join(missing)}")
 
@@ -52,6 +55,32 @@ def own_broker():
     require_local_kafka("a broker that restarts needs Java and Maven")
     with Broker() as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def secure_broker():
+    """A shared broker with TLS, SASL and ACLs. Its `settings()` log in."""
+    require_local_kafka("a secured broker needs Java, Maven and OpenSSL", "openssl")
+    with SecureBroker() as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def clickhouse_url():
+    """The ClickHouse that tests share, over HTTP. The URL holds the login, if there is one."""
+    if docker_answers():
+        with clickhouse_container() as url:
+            yield url
+    else:
+        with ClickHouseFront() as front:
+            yield front.url
+
+
+@pytest.fixture
+def clickhouse_front():
+    """A ClickHouse that the test may stop, kill and make fail."""
+    with ClickHouseFront() as front:
+        yield front
 
 
 @pytest.fixture
