@@ -42,7 +42,7 @@ class ClickHouseFront(Server):
         self._switch(replies_to_drop=0, inserts_to_fail=0, refuse_ddl=False)
 
     def counts(self):
-        """How many inserts were `stored`, `failed` on purpose and `dropped` (of the stored) since the start."""
+        """Inserts since the start: `stored`, `failed` on purpose, and stored with the reply `dropped`."""
         return self._switch()
 
     def _switch(self, **faults):

@@ -38,7 +38,7 @@ class SecureBroker(Broker):
         self.cert_file, self.key_file = make_certificate(self.folder, "client")
 
     def settings(self, user="admin", protocol="SASL_SSL", **changes):
-        """Settings that log in as `user` or, over plain SSL, with a client certificate that has all rights."""
+        """Log in as `user` or, with the protocol SSL, by a client certificate that has all rights."""
         options = {"servers": self._listeners[protocol], "security_protocol": protocol}
         if protocol.endswith("SSL"):
             options |= {"ca_file": self.ca_file}
