@@ -1,6 +1,7 @@
 """How to reach Kafka."""
 
 import os
+import re
 import ssl
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -12,6 +13,7 @@ DEFAULT_GROUP = "lanemeter"
 DEFAULT_DATABASE = "lanemeter"
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class KafkaSettings:
     key_file: str | None = None
 
     def __post_init__(self) -> None:
+        addresses = [_ADDRESS.fullmatch(address) for address in self.addresses]
+        if not addresses or not all(match and int(match["port"] or 0) < 2**16 for match in addresses):
+            # The text is not repeated: it may hold a password.
+            raise ConfigError("Kafka's address must be host:port, or several with commas between")
         if self.protocol not in PROTOCOLS:
             raise ConfigError(f"Kafka's security protocol must be one of {', '.join(PROTOCOLS)}")
         if self.sasl_mechanism.upper() not in MECHANISMS:
@@ -40,7 +46,9 @@ class KafkaSettings:
         """The settings that the LANEMETER_ variables give, for these servers."""
         variables = {setting.name: f"LANEMETER_KAFKA_{setting.name.upper()}" for setting in fields(cls)[1:]}
         variables |= {"topic": "LANEMETER_TOPIC", "group": "LANEMETER_GROUP"}
-        return cls(servers, **{name: os.environ[key] for name, key in variables.items() if os.environ.get(key)})
+        return cls(
+            servers, **{name: os.environ[key] for name, key in variables.items() if os.environ.get(key)}
+        )
 
     @property
     def protocol(self) -> str:
@@ -53,7 +61,9 @@ class KafkaSettings:
 
     @property
     def addresses(self) -> list[str]:
-        return [server.strip().removeprefix("kafka://") for server in self.servers.split(",")]
+        return [
+            server.strip().removeprefix("kafka://") for server in self.servers.split(",") if server.strip()
+        ]
 
     def ssl_context(self) -> ssl.SSLContext | None:
         if not self.protocol.endswith("SSL"):
