@@ -14,7 +14,12 @@ from lanemeter.schemas.prices import Moment, Names, Pricing, Table
 from lanemeter.schemas.providers import LIST_IDS, provider_named
 
 # `prompt` is the input as the dialect counts it, and `total` the provider's own sum.
-SPELLING_TARGETS = ("prompt", "total", "ignore", *(lane for lane in LANES if lane not in ("input", "request")))
+SPELLING_TARGETS = (
+    "prompt",
+    "total",
+    "ignore",
+    *(lane for lane in LANES if lane not in ("input", "request")),
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -73,7 +78,9 @@ class Exclusion(Dated):
     @model_validator(mode="after")
     def _has_condition(self) -> Self:
         if not (self.gateway or self.route or self.id or self.start or self.until):
-            raise ValueError("needs `gateway`, `route`, `id`, `from` or `until`, or it would exclude every call")
+            raise ValueError(
+                "needs `gateway`, `route`, `id`, `from` or `until`, or it would exclude every call"
+            )
         return self
 
 
@@ -89,7 +96,9 @@ class Config(Table):
     def _rates_have_currency(self) -> Self:
         for key, history in self.pricing.items():
             if not all(entry.currency or self.currency for entry in history):
-                raise ValueError(f'pricing."{key}": no currency; set `currency` there or at the top of the file')
+                raise ValueError(
+                    f'pricing."{key}": no currency; set `currency` there or at the top of the file'
+                )
         return self
 
     @model_validator(mode="after")
@@ -98,7 +107,11 @@ class Config(Table):
         for tenant in self.tenants:
             for spelling in tenant.spellings:
                 for other in claims.setdefault(spelling, []):
-                    if other.name != tenant.name and not _before(other, tenant) and not _before(tenant, other):
+                    if (
+                        other.name != tenant.name
+                        and not _before(other, tenant)
+                        and not _before(tenant, other)
+                    ):
                         raise ValueError(
                             f"tenants: {spelling!r} belongs to both {other.name!r} and {tenant.name!r} at once"
                         )

@@ -69,7 +69,8 @@ Names = Annotated[list[str], BeforeValidator(listed), Field(min_length=1)]
 Rate = Annotated[Decimal, Field(ge=0, le=10**9, decimal_places=24)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Day = Annotated[
-    Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(lambda day: str(day).lower()[:3])
+    Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"],
+    BeforeValidator(lambda day: str(day).lower()[:3]),
 ]
 
 

@@ -1,0 +1,114 @@
+"""A rate card: the rates that apply to a call once every rule has had its say. All arithmetic is here."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from math import lcm
+from typing import NamedTuple
+
+from lanemeter.schemas.codec import encode
+from lanemeter.schemas.lanes import FEE_LANES, LANES, MAIN_LANES, MEASURE_LANES, TOKEN_LANES, disjoint_lanes
+from lanemeter.schemas.money import ATTO, EXACT, PLACES, plain
+from lanemeter.schemas.prices import Entry, Rule
+
+_multiply = EXACT.multiply
+
+
+class Tariff(NamedTuple):
+    """The card's rates for one set of used lanes, as whole numbers over one divisor."""
+
+    rates: dict[str, Decimal]
+    main: tuple[int, ...]
+    finer: tuple[tuple[str, int], ...]  # what a unit of each finer lane costs beyond its main lane's rate
+    divisor: int
+    unpriced: frozenset[str]  # lanes that have no rate, and make the cost partial if they are used
+    text: str  # for the ledger's `rates` column
+
+
+class Card:
+    def __init__(
+        self, name: str, source: str, currency: str, entry: Entry, rules: Sequence[Rule], notes: Sequence[str]
+    ) -> None:
+        self.name, self.source, self.currency = name, source, currency
+        self.entry, self.rules, self._notes = entry, rules, notes
+        self.own_rates = dict(entry.rates)
+        for rule in rules:
+            self.own_rates |= rule.rates
+            if rule.times is not None:
+                for lane in TOKEN_LANES.keys() & self.own_rates.keys():
+                    self.own_rates[lane] = _multiply(self.own_rates[lane], rule.times)
+        self._tariffs: dict[tuple[str, ...], Tariff] = {}
+        self._usual = self.tariff(())
+        self._bills_by_count = bool(entry.at_least or entry.at_most or "request" in self.own_rates)
+
+    def billed(self, finer: dict[str, int], is_request: bool) -> dict[str, int]:
+        """The finer lanes as they are billed: with the request fee, minimums and caps."""
+        if not self._bills_by_count:
+            return finer
+        raised = {lane: max(used, self.entry.at_least.get(lane, 0)) for lane, used in finer.items()}
+        billed = {lane: min(used, self.entry.at_most.get(lane, used)) for lane, used in raised.items()}
+        return billed | {"request": 1} if is_request and "request" in self.own_rates else billed
+
+    def cost(
+        self, uncached: int, read: int, write: int, output: int, reasoning: int, finer: dict[str, int]
+    ) -> tuple[Decimal | None, bool, str]:
+        """The cost, whether it is partial, and the rates used. None when no used lane has a rate."""
+        _, main, extras, divisor, unpriced, text = self.tariff(tuple(finer)) if finer else self._usual
+        units = (
+            uncached * main[0]
+            + read * main[1]
+            + write * main[2]
+            + (output - reasoning) * main[3]
+            + reasoning * main[4]
+        )
+        for lane, extra in extras:
+            units += finer[lane] * extra
+        partial = False
+        if unpriced:
+            used = disjoint_lanes(uncached, read, write, output, reasoning, finer).keys()
+            partial = not unpriced.isdisjoint(used)
+            if partial and used.isdisjoint(self.tariff(tuple(finer)).rates):
+                return None, False, ""
+        if divisor != 1:
+            units = round(Fraction(units, divisor))  # half-even
+        return _multiply(units, ATTO), partial, text
+
+    def tariff(self, finer: tuple[str, ...]) -> Tariff:
+        if finer not in self._tariffs:
+            self._tariffs[finer] = self._build_tariff(finer)
+        return self._tariffs[finer]
+
+    def rate_source(self, lane: str) -> str | None:
+        """The lane whose rate this one takes: itself, or one that it belongs to."""
+        source: str | None = lane
+        while source is not None and source not in self.own_rates:
+            source = None if source in self.entry.no_fallback else LANES[source].within
+        return source
+
+    def _build_tariff(self, finer: tuple[str, ...]) -> Tariff:
+        lanes = (*MAIN_LANES, *finer)
+        rates = {lane: self.own_rates[source] for lane in lanes if (source := self.rate_source(lane))}
+        by_measure = not MEASURE_LANES.keys().isdisjoint(rates)
+        if "audio_time" in rates and "input_audio" in rates and "input_audio" not in self.own_rates:
+            rates["input_audio"] = Decimal(0)  # the same audio, already billed by the hour
+        unpriced = {lane for lane in lanes if lane not in rates}
+        if by_measure:
+            unpriced &= FEE_LANES.keys()
+        elif "input" in rates:
+            # Counted in tokens as well, and priced that way.
+            unpriced -= {"character", "audio_time"} if "input_audio" in finer else {"character"}
+
+        exact = {lane: Fraction(rates.get(lane, 0)) * 10**PLACES / LANES[lane].per for lane in lanes}
+        divisor = lcm(*(rate.denominator for rate in exact.values()))
+        whole = {lane: int(rate * divisor) for lane, rate in exact.items()}
+        borrowed = [lane for lane in lanes if lane in rates and lane not in self.own_rates]
+        lacks = [lane for lane in borrowed if lane.startswith("cache_")] + list(self._notes)
+        text = {lane: plain(rate) for lane, rate in rates.items()} | ({"lacks": lacks} if lacks else {})
+        return Tariff(
+            rates,
+            tuple(whole[lane] for lane in MAIN_LANES),
+            tuple((lane, whole[lane] - whole.get(LANES[lane].within or "", 0)) for lane in finer),
+            divisor,
+            frozenset(unpriced),
+            encode(text).decode(),
+        )

@@ -1,0 +1,79 @@
+"""Match a model's name to genai-prices' data, only where the match is beyond doubt.
+
+The data's own rules match by prefix or substring, which gives `claude-opus-4-10` the price of
+`claude-opus-4-1`. Here such a rule holds only if the rest of the name is a date, a version or a region.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, Provider
+
+# Hosts that charge the makers' own prices for these makers' models.
+_RESELLS = {"azure": ("openai", "anthropic"), "google": ("anthropic",)}
+
+_PREFIX = re.compile(r"^/?((global|regional|us|eu|apac|au|jp|ca|in)\.)?(anthropic\.)?")
+_SUFFIX = re.compile(
+    r"([-@](\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{4}|00\d|latest|preview|instruct|v\d)|-\d(?=:)|:\d+k?|[-@])$"
+)
+_FINE_TUNE = re.compile(r"^(ft:[^:]+):.*")
+_COMPACT_DATE = re.compile(r"-(20\d\d)(\d\d)(\d\d)$")
+
+
+@cache
+def _providers() -> dict[str, Provider]:
+    return {provider.id: provider for provider in get_snapshot().providers}
+
+
+def find_model(provider_id: str, name: str) -> tuple[ModelInfo, bool] | None:
+    """The model, and whether the provider lists it itself."""
+    name = name.lower()
+    for owner in (provider_id, *_RESELLS.get(provider_id, ())):
+        models = _providers()[owner].models if owner in _providers() else []
+        for spelling in dict.fromkeys((name, _COMPACT_DATE.sub(r"-\1-\2-\3", name))):
+            candidates = [model for model in models if model.is_match(spelling)]
+            sure = [m for m in candidates if _named_exactly(m, spelling)]
+            sure += [m for m in candidates if _stem(spelling) in map(_stem, _fragments(m))]
+            if sure:
+                doubtful = provider_id == "aws" and _region_in_doubt(name, sure[0], models)
+                return None if doubtful else (sure[0], owner == provider_id)
+    return None
+
+
+def _region_in_doubt(name: str, model: ModelInfo, models: list[ModelInfo]) -> bool:
+    """Bedrock's global and regional prices differ, and a body's bare name does not say which was used."""
+    if name.startswith("global."):
+        return not model.id.startswith("global.")
+    twin = model.id.replace("regional.", "global.")
+    return not re.match(r"[a-z]+\.", name) and any(other.id == twin for other in models)
+
+
+def _clauses(match: Any) -> Iterator[tuple[str, str]]:
+    ((kind, value),) = vars(match).items()
+    if isinstance(value, list):
+        for inner in value:
+            yield from _clauses(inner)
+    else:
+        yield kind, value
+
+
+def _named_exactly(model: ModelInfo, name: str) -> bool:
+    return any(
+        (kind == "equals" and value.lower() == name)
+        or (kind == "regex" and value.endswith("$") and re.fullmatch(value, name))
+        for kind, value in _clauses(model.match)
+    )
+
+
+def _fragments(model: ModelInfo) -> list[str]:
+    return [model.id, *(value for kind, value in _clauses(model.match) if kind != "regex")]
+
+
+def _stem(name: str) -> str:
+    name = _PREFIX.sub("", _FINE_TUNE.sub(r"\1", name.lower()))
+    while (shorter := _SUFFIX.sub("", name)) != name:
+        name = shorter
+    return name.replace(".", "-")

@@ -1,0 +1,30 @@
+"""How a call was served, in one spelling."""
+
+from typing import NamedTuple
+
+STANDARD, GLOBAL, BATCH = "standard", "global", "batch"
+PREPAID_TIERS = frozenset({"scale", "reserved", "provisioned", "provisioned_throughput"})
+
+_SAME_AS = {
+    "service_tier": dict.fromkeys(("", "default", "auto", "on_demand", "traffic_type_unspecified"), STANDARD),
+    "speed": {"": STANDARD},
+    "region": dict.fromkeys(("", "not_available"), GLOBAL),
+}
+
+
+class Terms(NamedTuple):
+    service_tier: str = STANDARD
+    speed: str = STANDARD
+    region: str = GLOBAL
+    search_context_size: str = ""
+    cache_type: str = ""
+
+
+def spelt(term: str, value: str | None) -> str:
+    value = (value or "").lower()[:64]
+    return _SAME_AS.get(term, {}).get(value) or value.removeprefix("on_demand_")
+
+
+def meets(term: str, value: str, wanted: list[str]) -> bool:
+    """`*` is any value but the usual one."""
+    return any(value != spelt(term, None) if one == "*" else value == spelt(term, one) for one in wanted)

@@ -1,0 +1,32 @@
+"""What the configuration and a route's name say about reading its responses."""
+
+from lanemeter.processors.dialects import CHAT_OF, bedrock
+from lanemeter.processors.dialects.chat import CHAT
+from lanemeter.processors.dialects.spellings import Dialect
+from lanemeter.schemas.config import Config, RouteConfig
+from lanemeter.schemas.providers import provider_named
+
+_UNCONFIGURED = RouteConfig()
+
+
+class Route:
+    def __init__(self, name: str, config: Config) -> None:
+        self.name = name
+        self.config = config.routes.get(name, _UNCONFIGURED)
+        self.provider = self.config.provider or provider_named(name)
+        self.chat = CHAT_OF.get(self.provider or "", CHAT)
+        self.has_spellings = bool(self.config.spellings)
+        self._respelt: dict[str, Dialect] = {}
+
+    def respelt(self, dialect: Dialect) -> Dialect:
+        """The dialect with the spellings that the operator added for this route."""
+        if dialect.name not in self._respelt:
+            self._respelt[dialect.name] = dialect.with_spellings(self.config.spellings)
+        return self._respelt[dialect.name]
+
+    def model_named(self, name: str) -> str:
+        """The model that a response or a request means by this name."""
+        aliases = self.config.aliases
+        if name not in aliases:
+            name = bedrock.model_id(name) if self.provider == "bedrock" else name.removeprefix("models/")
+        return aliases.get(name, name)
