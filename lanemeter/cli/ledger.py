@@ -1,0 +1,66 @@
+"""sql and migrate."""
+
+import re
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lanemeter.cli.app import command
+from lanemeter.cli.options import KafkaOptions, LedgerOptions
+from lanemeter.cli.output import print_table, say
+
+if TYPE_CHECKING:
+    from lanemeter.sinks.ledger import Ledger
+
+_VERB = re.compile(r"(?:\s|\(|--.*\n|/\*[\s\S]*?\*/)*(\w*)")
+_SELECTS = ("SELECT", "WITH", "FROM")
+_DESCRIBES = ("SHOW", "DESC", "DESCRIBE", "EXPLAIN", "EXISTS", "CHECK")
+_OWN_FORMAT = re.compile(r"\bFORMAT\s+\w+(\s+SETTINGS\s[^;]*)?$", re.I)
+
+
+@command()
+def sql(
+    query: Annotated[str, typer.Argument(help="Any ClickHouse query, or - to read it from stdin.")],
+    store: LedgerOptions,
+    fmt: Annotated[
+        str | None,
+        typer.Option("--format", help="Any ClickHouse format. Default: a table, or TSV in a pipe."),
+    ] = None,
+) -> None:
+    """Run a query on the ledger."""
+    fmt = fmt or ("table" if sys.stdout.isatty() else "TSV")
+    if not fmt.isalnum():
+        raise typer.BadParameter("--format takes the name of a ClickHouse format, such as JSONEachRow")
+    query = (sys.stdin.read() if query == "-" else query).strip().rstrip(";").rstrip()
+    fmt = "PrettyCompact" if fmt == "table" else fmt
+    verb = "" if _OWN_FORMAT.search(query) else _VERB.findall(query)[0].upper()
+    with store.open() as ledger:
+        if verb in _SELECTS:
+            sys.stdout.buffer.writelines(ledger.stream(query, fmt))
+        else:
+            sys.stdout.buffer.write(ledger.raw(query, fmt if verb in _DESCRIBES else None))
+        sys.stdout.flush()
+
+
+@command()
+def migrate(store: LedgerOptions, broker: KafkaOptions) -> None:
+    """Create or update the tables, and create the topic when Kafka is set."""
+    with store.open(create=True) as ledger:
+        applied = ", ".join(map(str, ledger.applied_migrations))
+        say(f"Applied migration {applied} to {ledger.database}." if applied else "The tables are up to date.")
+    if settings := broker.settings():
+        import asyncio
+
+        from lanemeter.producers.kafka import ensure_topic
+
+        created = asyncio.run(ensure_topic(settings))
+        say(f"Created the topic {settings.topic}." if created else f"The topic {settings.topic} exists.")
+
+
+def print_spend_by_model(ledger: "Ledger") -> None:
+    rows = ledger.select(
+        """SELECT model, currency, count() AS calls, sum(cost) AS spend, countIf(cost IS NULL) AS unpriced
+        FROM calls GROUP BY ALL ORDER BY spend DESC"""
+    )
+    print_table(["model", "calls", "spend", "currency", "unpriced"], rows)

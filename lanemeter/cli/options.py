@@ -1,0 +1,110 @@
+"""The settings that commands share. Each is a flag and a LANEMETER_ variable."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lanemeter.schemas.errors import LanemeterError
+from lanemeter.schemas.settings import DEFAULT_DATABASE, DEFAULT_GROUP, DEFAULT_TOPIC, KafkaSettings
+from lanemeter.schemas.times import to_instant
+
+if TYPE_CHECKING:
+    from lanemeter.schemas.config import Config
+    from lanemeter.sinks.ledger import Ledger
+
+DEFAULT_CONFIG = Path("lanemeter.toml")
+
+
+def setting(name: str, help: str) -> Any:
+    return typer.Option(f"--{name}", envvar=f"LANEMETER_{name.upper().replace('-', '_')}", help=help)
+
+
+@dataclass
+class ConfigOptions:
+    config_file: Annotated[
+        Path | None, setting("config", "Prices and routes. Default: ./lanemeter.toml.")
+    ] = None
+
+    @property
+    def path(self) -> Path | None:
+        return self.config_file or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+
+    def load(self) -> "Config":
+        from lanemeter.schemas.config import load_config
+
+        return load_config(self.path)
+
+
+@dataclass
+class LedgerOptions:
+    clickhouse: Annotated[
+        str | None,
+        setting("clickhouse", "chdb:///folder or https://user:password@host:8443. Default: ./.lanemeter."),
+    ] = None
+    database: Annotated[str, setting("database", "The ClickHouse database.")] = DEFAULT_DATABASE
+
+    def open(self, create: bool = False) -> "Ledger":
+        """Only commands that write may create an embedded ledger: an empty one would read as no spend."""
+        import clickhouse_connect  # noqa: F401  (without the server extra, fail before making a folder)
+
+        from lanemeter.sinks.ledger import DEFAULT_ADDRESS, Ledger, embedded_folder
+
+        address = self.clickhouse or DEFAULT_ADDRESS
+        folder = embedded_folder(address)
+        if folder and not create and not folder.exists():
+            raise LanemeterError(
+                f"there is no ledger in {folder.resolve()}: run `lanemeter ingest` first, or pass --clickhouse"
+            )
+        return Ledger(address, self.database)
+
+
+@dataclass
+class KafkaOptions:
+    kafka: Annotated[str | None, setting("kafka", "Brokers, as host:port,host:port.")] = None
+    topic: Annotated[str, setting("topic", "The topic of raw usage.")] = DEFAULT_TOPIC
+    group: Annotated[str, setting("group", "The workers' consumer group.")] = DEFAULT_GROUP
+    security_protocol: Annotated[
+        str | None,
+        setting("kafka-security-protocol", "PLAINTEXT, SSL, SASL_PLAINTEXT, or with a username SASL_SSL."),
+    ] = None
+    sasl_mechanism: Annotated[str, setting("kafka-sasl-mechanism", "PLAIN, SCRAM-SHA-256 or -512.")] = "PLAIN"
+    username: Annotated[str | None, setting("kafka-username", "The SASL user.")] = None
+    password: Annotated[str | None, setting("kafka-password", "Prefer the variable to the flag.")] = None
+    ca_file: Annotated[str | None, setting("kafka-ca-file", "The authority to trust, as PEM.")] = None
+    cert_file: Annotated[str | None, setting("kafka-cert-file", "A client certificate, as PEM.")] = None
+    key_file: Annotated[str | None, setting("kafka-key-file", "The certificate's key, as PEM.")] = None
+
+    def settings(self) -> KafkaSettings | None:
+        others = {name: value for name, value in vars(self).items() if name != "kafka"}
+        return KafkaSettings(self.kafka, **others) if self.kafka else None
+
+    def required(self) -> KafkaSettings:
+        if settings := self.settings():
+            return settings
+        raise typer.BadParameter("this needs Kafka: pass --kafka or set LANEMETER_KAFKA")
+
+
+def moment(text: str | None, zone: tzinfo = UTC) -> datetime | None:
+    """A time on the command line. A month, a date or a time with no offset is in `zone`."""
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"\d{4}-\d\d(-\d\d)?", text):
+            return datetime.combine(date.fromisoformat(f"{text}-01"[:10]), time(), zone)
+        if re.fullmatch(r"\d{4}-\d\d-\d\d[T ][\d:.]+", text):
+            return datetime.fromisoformat(text).replace(tzinfo=zone)
+        return to_instant(text)
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not a time such as 2026-12-01 or 2026-12-01T05:00:00Z"
+        ) from None
+
+
+def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    if any(not text.partition("=")[0] or "=" not in text for text in texts or ()):
+        raise typer.BadParameter(f"{option} takes KEY=VALUE")
+    return dict(text.split("=", 1) for text in texts or ())

@@ -1,0 +1,1 @@
+"""prices check and prices show."""

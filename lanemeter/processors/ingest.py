@@ -1,0 +1,113 @@
+"""Files into the ledger, into Kafka, or just priced."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from lanemeter.processors.chunks import STDIN, Chunk, opened
+from lanemeter.processors.intake import Intake, Repeats, Trimmed, price_events
+from lanemeter.processors.meter import Meter
+from lanemeter.processors.parallel import in_parallel
+from lanemeter.processors.saved import saved_chunks
+from lanemeter.schemas.call import Call
+from lanemeter.schemas.config import Config
+from lanemeter.schemas.errors import LanemeterError
+from lanemeter.schemas.event import Event
+from lanemeter.sinks.rows import Rows
+
+BATCH_BYTES = 24 * 2**20
+
+
+@dataclass
+class Files:
+    paths: Sequence[Path]
+    route: str | None = None
+    model: str | None = None
+    on_read: Callable[[int], None] = lambda size: None  # for a progress bar
+    unreadable: list[str] = field(default_factory=list)
+
+    def chunks(self) -> Iterator[tuple[int, Chunk]]:
+        """Each chunk with its file's number. A file that cannot be read does not stop the others."""
+        for index, path in enumerate(self.paths):
+            try:
+                with opened(path) as (content, file):
+                    position = 0
+                    name = "standard input" if path == STDIN else str(path).encode(errors="replace").decode()
+                    for chunk in saved_chunks(name, content, self.route, self.model):
+                        yield index, chunk
+                        done = file.tell() if file.seekable() else position + len(chunk.lines)
+                        self.on_read(done - position)
+                        position = done
+            except LanemeterError as error:
+                self.unreadable.append(str(error))
+
+
+@dataclass
+class Digest:
+    """Turns chunks into rows: priced calls, or with no configuration, lines for Kafka."""
+
+    intake: Intake
+    config: Config | None
+    arrived: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.config or Config())
+
+    def __call__(self, task: tuple[int, Chunk]) -> tuple[int, Rows, list[Event]]:
+        """The file's number, the rows, and the events that are yet to be numbered."""
+        rows = Rows()
+        unnumbered = []
+
+        def identified() -> Iterator[Trimmed]:
+            for event, text in self.intake.events(task[1], rows.rejects):
+                if text is None:
+                    unnumbered.append(event)
+                else:
+                    yield event, text
+
+        self.add(identified(), rows)
+        return task[0], rows, unnumbered
+
+    def add(self, events: Iterator[Trimmed], rows: Rows) -> None:
+        if self.config is None:
+            rows.add_lines([text for _, text in events])
+        else:
+            rows.add(price_events(events, self.meter, self.arrived))
+
+
+def ingest(files: Files, digest: Digest, write: Callable[[Rows], None]) -> None:
+    """Read on while `write` takes the batch before, in a thread."""
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[None] | None = None
+        for batch in _batches(files, digest):
+            if writing is not None:
+                writing.result()
+            writing = writer.submit(write, batch)
+        if writing is not None:
+            writing.result()
+
+
+def _batches(files: Files, digest: Digest) -> Iterator[Rows]:
+    batch = Rows()
+    with closing(Repeats()) as repeats:
+        for file, rows, unnumbered in in_parallel(digest, files.chunks()):
+            digest.add((repeats.numbered(file, event) for event in unnumbered), rows)
+            batch.extend(rows)
+            if batch.size >= BATCH_BYTES or len(batch.rejects) >= 100_000:
+                yield batch
+                batch = Rows()
+    yield batch
+
+
+def priced(files: Files, digest: Digest, rows: Rows) -> Iterator[list[Call]]:
+    """The calls of the files, in order. Rejects are added to `rows`."""
+    with closing(Repeats()) as repeats:
+        for file, chunk in files.chunks():
+            events = digest.intake.events(chunk, rows.rejects)
+            numbered = ((event, text) if text else repeats.numbered(file, event) for event, text in events)
+            yield price_events(numbered, digest.meter, digest.arrived)

@@ -1,0 +1,117 @@
+"""From Kafka's records to calls, for the worker and for replay."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+from msgspec import Raw
+
+from lanemeter.processors.identity import time_of
+from lanemeter.processors.meter import Meter
+from lanemeter.producers.events import encode_event, trim_event
+from lanemeter.producers.kafka import TRIMMED_HEADER, KafkaUnavailable
+from lanemeter.schemas.call import Call, Reject
+from lanemeter.schemas.codec import parse
+from lanemeter.schemas.errors import BadEvent
+from lanemeter.schemas.event import parse_event
+from lanemeter.schemas.limits import EARLIEST, LATEST
+from lanemeter.schemas.settings import KafkaSettings
+
+FETCH_BYTES = 256 * 1024  # compressed, for each partition
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: float  # seconds
+    headers: Sequence[tuple[str, bytes]]
+    value: bytes | None
+
+
+def price_record(record: Record, meter: Meter, rejects: list[Reject]) -> list[Call]:
+    value = record.value or b""
+    trimmed = TRIMMED_HEADER in record.headers
+    lines = value.split(b"\n")
+    if not trimmed and len(lines) > 1 and parse(lines[0]) is None and parse(value) is not None:
+        lines = [value]  # one event, pretty-printed
+    calls = []
+    price = meter.price
+    for number, line in enumerate(lines, 1):
+        try:
+            event = parse_event(line)
+            if not (trimmed and event.id and type(event.response) is not str):
+                trim_event(event)
+                # The timestamp tells this record from the one at its offset in a topic that was made anew.
+                event.id = event.id or f"{_place(record, number)}@{round(record.timestamp * 1000)}"
+                line = encode_event(event)
+            call = price(event, event.time or time_of(event, _arrival(record)))
+        except BadEvent as error:
+            if line.strip():
+                rejects.append(Reject(_place(record, number), len(line), str(error)))
+        else:
+            call.event = Raw(line)
+            calls.append(call)
+    return calls
+
+
+def _place(record: Record, line: int) -> str:
+    return f"{record.topic}:{record.partition}:{record.offset}:{line}"
+
+
+def _arrival(record: Record) -> datetime:
+    """The record's own time, so that redelivery and replay find the same one."""
+    if EARLIEST.timestamp() <= record.timestamp < LATEST.timestamp():
+        return datetime.fromtimestamp(record.timestamp, UTC)
+    return datetime.now(UTC)
+
+
+@asynccontextmanager
+async def plain_consumer(
+    settings: KafkaSettings, group: str | None = None
+) -> AsyncIterator[AIOKafkaConsumer]:
+    """A consumer that joins no group and commits nothing. With `group` it can read that group's offsets."""
+    consumer = AIOKafkaConsumer(
+        **settings.client_options(),
+        group_id=group,
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        max_partition_fetch_bytes=FETCH_BYTES,
+    )
+    try:
+        await consumer.start()
+        yield consumer
+    except (KafkaError, OSError) as error:
+        raise KafkaUnavailable(settings, error) from error
+    finally:
+        await consumer.stop()
+
+
+async def read_ranges(
+    consumer: AIOKafkaConsumer, ranges: dict[TopicPartition, range], patience: float = 60
+) -> AsyncIterator[list[Record]]:
+    """The records at these offsets, and then stop."""
+    waiting = {partition: offsets for partition, offsets in ranges.items() if offsets}
+    if waiting:
+        consumer.assign(list(waiting))
+    for partition, offsets in waiting.items():
+        consumer.seek(partition, offsets.start)
+    idle = 0
+    while waiting:
+        fetched = await consumer.getmany(*waiting, timeout_ms=1000)
+        idle = 0 if fetched else idle + 1
+        if idle > patience:
+            raise TimeoutError(f"no records came for {patience:g} s")
+        for partition, records in fetched.items():
+            yield [
+                Record(r.topic, r.partition, r.offset, r.timestamp / 1000, r.headers, r.value)
+                for r in records
+                if r.offset < waiting[partition].stop
+            ]
+        for partition in list(waiting):
+            if await consumer.position(partition) >= waiting[partition].stop:
+                consumer.pause(partition)
+                del waiting[partition]

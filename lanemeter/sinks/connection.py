@@ -1,0 +1,100 @@
+"""One interface to ClickHouse, whether it is a server or runs in this process."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from lanemeter.schemas.codec import Json
+from lanemeter.sinks.errors import LedgerError
+
+SETTINGS = {
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_escape_forward_slashes": 0,
+    "date_time_output_format": "iso",
+    "date_time_input_format": "best_effort",
+    "do_not_merge_across_partitions_select_final": 1,  # a call's versions share a partition
+    "max_partitions_per_insert_block": 0,  # one batch may span any number of months
+    "input_format_parallel_parsing": 0,  # costs more than it saves on blocks of our size
+    "async_insert": 0,
+}
+
+_PERMANENT = {
+    "a wrong user or password": (192, 193, 194, 195, 516),
+    "missing rights": (164, 291, 452, 497),
+    "a schema that this release does not know": (16, 47, 60, 81),
+    "a query or a row that it cannot read": (6, 26, 27, 43, 46, 53, 62, 69, 72, 73, 115, 117, 407),
+}
+_CAUSES = {code: cause for cause, codes in _PERMANENT.items() for code in codes}
+
+
+class Connection(Protocol):
+    """Safe to use from several threads. Parameters are written `{name:Type}` and bound by ClickHouse."""
+
+    def query(self, sql: str, parameters: Json | None, fmt: str | None) -> bytes: ...
+    def stream(self, sql: str, parameters: Json | None, fmt: str) -> Iterator[bytes]: ...
+    def insert(self, table: str, columns: Sequence[str], rows: bytes) -> None: ...
+    def close(self) -> None: ...
+
+
+class DirectConnection:
+    """clickhouse-connect, with a client for each request in flight."""
+
+    def __init__(self, database: str, name: str, **client_options: Any) -> None:
+        self._database, self._name, self._options = database, name, client_options
+        self._idle: list[Any] = []
+        self._lock = threading.Lock()
+
+    def query(self, sql: str, parameters: Json | None, fmt: str | None) -> bytes:
+        with self._client() as client:
+            result: bytes = client.raw_query(sql, parameters, fmt=fmt)
+            return result
+
+    def stream(self, sql: str, parameters: Json | None, fmt: str) -> Iterator[bytes]:
+        with self._client() as client, client.raw_stream(sql, parameters, fmt=fmt) as result:
+            while piece := result.read(2**20):
+                yield piece
+
+    def insert(self, table: str, columns: Sequence[str], rows: bytes) -> None:
+        with self._client() as client:
+            client.raw_insert(table, columns, rows, fmt="JSONCompactEachRow")
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        import clickhouse_connect
+        from clickhouse_connect.driver.exceptions import ClickHouseError
+        from urllib3.exceptions import HTTPError
+
+        client = None
+        try:
+            with self._lock:
+                client = self._idle.pop() if self._idle else None
+            if client is None:
+                client = clickhouse_connect.get_client(settings=SETTINGS, **self._options)
+                client.database = self._database or None
+            yield client
+        except (ClickHouseError, HTTPError, OSError) as error:
+            raise self._explained(error) from None
+        finally:
+            if client is not None:
+                self._idle.append(client)
+
+    def _explained(self, error: Exception) -> LedgerError:
+        text = " ".join(str(error).split())
+        text = re.sub(r"^.*?DB::Exception: |\(for url [^)]*\)|\(version [^)]*\)+", "", text).strip()[:600]
+        if password := urlsplit(self._options.get("dsn", "")).password:
+            text = text.replace(password, "***")
+        cause = _CAUSES.get(getattr(error, "code", None) or 0)
+        return LedgerError(f"{self._name}{f' reports {cause}' if cause else ''}: {text}", bool(cause))
+
+
+def server_connection(address: str, database: str) -> Connection:
+    parts = urlsplit(address)
+    name = f"ClickHouse at {parts.netloc.rpartition('@')[2]}"
+    return DirectConnection(database, name, dsn=address, autogenerate_session_id=False, connect_timeout=10)

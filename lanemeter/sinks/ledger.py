@@ -1,0 +1,132 @@
+"""The ledger: open it, write to it and query it."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from lanemeter.schemas.call import Reject
+from lanemeter.schemas.codec import ENCODER, Json, decode
+from lanemeter.schemas.errors import ConfigError
+from lanemeter.schemas.settings import DEFAULT_DATABASE
+from lanemeter.sinks.connection import Connection, server_connection
+from lanemeter.sinks.migrate import migrate
+from lanemeter.sinks.rows import CALL_COLUMNS, Rows
+
+DEFAULT_ADDRESS = "chdb://.lanemeter"
+
+# Types that JSON does not carry by itself.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "Decimal": Decimal,
+    "DateTime": datetime.fromisoformat,
+    "Date": date.fromisoformat,
+}
+
+
+def embedded_folder(address: str) -> Path | None:
+    return Path(address.removeprefix("chdb://")).expanduser() if address.startswith("chdb://") else None
+
+
+def connect(address: str, database: str) -> Connection:
+    """`database` is the one that unqualified names refer to. It may be empty."""
+    if (folder := embedded_folder(address)) is not None:
+        from lanemeter.sinks.embedded import EmbeddedConnection  # needs Unix, as chDB does
+
+        return EmbeddedConnection(folder, database)
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigError(
+            "ClickHouse's address must be chdb:///folder or https://user:password@host:8443, "
+            "with special characters in the password percent-encoded"
+        )
+    return server_connection(address, database)
+
+
+class Ledger:
+    """Safe to use from several threads. Opening it applies any missing migration."""
+
+    def __init__(self, address: str = DEFAULT_ADDRESS, database: str = DEFAULT_DATABASE) -> None:
+        if not re.fullmatch(r"[A-Za-z_][\w-]*", database, re.ASCII):
+            raise ConfigError("the database's name may hold only letters, digits, `_` and `-`")
+        self.database = database
+        self.connection = connect(address, database)
+        server = connect(address, "")
+        try:
+            self.applied_migrations = migrate(server, self.connection, database)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def store(self, rows: Rows) -> None:
+        """Return once the rows are on disk. Storing them again changes nothing."""
+        if rows.blocks:
+            self.connection.insert("call_versions", CALL_COLUMNS, b"".join(rows.blocks))
+        if rows.rejects:
+            self.connection.insert(
+                "reject_versions", Reject.__struct_fields__, ENCODER.encode_lines(rows.rejects)
+            )
+
+    def insert(self, table: str, rows: list[Json]) -> None:
+        """Write rows that all have the same keys."""
+        if rows:
+            self.connection.insert(
+                table, list(rows[0]), ENCODER.encode_lines([[*row.values()] for row in rows])
+            )
+
+    def execute(self, sql: str, **parameters: Any) -> None:
+        self.connection.query(sql, _bindable(parameters), None)
+
+    def raw(self, sql: str, fmt: str | None, **parameters: Any) -> bytes:
+        return self.connection.query(sql, _bindable(parameters), fmt)
+
+    def stream(self, sql: str, fmt: str, **parameters: Any) -> Iterator[bytes]:
+        """chDB streams Native, TSV, CSV, RowBinary and JSONEachRow, and builds other formats in memory."""
+        return self.connection.stream(sql, _bindable(parameters), fmt)
+
+    def select(self, sql: str, **parameters: Any) -> list[Json]:
+        """Rows by column name, with money as Decimal and times as datetime in UTC."""
+        names, types, *rows = map(
+            decode, self.raw(sql, "JSONCompactEachRowWithNamesAndTypes", **parameters).splitlines()
+        )
+        for index, kind in enumerate(types):
+            kind = kind.removeprefix("Nullable(")
+            if read := next((read for name, read in _READERS.items() if kind.startswith(name)), None):
+                for row in rows:
+                    row[index] = None if row[index] is None else read(row[index])
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def value(self, sql: str, **parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.select(sql, **parameters)
+        return next(iter(rows[0].values())) if rows else None
+
+
+def _bindable(parameters: Json) -> Json | None:
+    """A datetime is bound as text in UTC: declare it as `{name:DateTime64(6, 'UTC')}`."""
+    return {name: _plain(value) for name, value in parameters.items()} or None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}"
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Decimal | date) else value

@@ -1,0 +1,38 @@
+"""Calls and rejects on their way into the ledger."""
+
+from dataclasses import dataclass, field
+
+from lanemeter.schemas.call import Call, Reject
+from lanemeter.schemas.codec import ENCODER
+
+CALL_COLUMNS = Call.__struct_fields__
+
+
+@dataclass
+class Rows:
+    """Encoded as they are added, so that memory holds bytes and not objects."""
+
+    blocks: list[bytes] = field(default_factory=list)
+    calls: int = 0
+    size: int = 0
+    rejects: list[Reject] = field(default_factory=list)
+
+    def add(self, calls: list[Call]) -> None:
+        if calls:
+            self._append(ENCODER.encode_lines(calls), len(calls))
+
+    def add_lines(self, lines: list[bytes]) -> None:
+        """Events instead of calls, when the rows are bound for Kafka."""
+        if lines:
+            self._append(b"\n".join(lines), len(lines))
+
+    def _append(self, block: bytes, count: int) -> None:
+        self.blocks.append(block)
+        self.calls += count
+        self.size += len(block)
+
+    def extend(self, other: "Rows") -> None:
+        self.blocks += other.blocks
+        self.calls += other.calls
+        self.size += other.size
+        self.rejects += other.rejects
