@@ -15,6 +15,7 @@ _COMMAND_MODULES = (
     "serve",
     "ledger",
     "replay",
+    "explain",
     "prices",
 )
 _SERVER_EXTRA = {

@@ -137,9 +137,7 @@ def _sending(settings: KafkaSettings) -> Iterator[Callable[["Rows"], None]]:
     loop = asyncio.new_event_loop()
     sender = KafkaSender(settings)
     try:
-        yield lambda rows: loop.run_until_complete(
-            sender.send(line for block in rows.blocks for line in block.split(b"\n"))
-        )
+        yield lambda rows: loop.run_until_complete(sender.send(rows.lines()))
     finally:
         loop.run_until_complete(sender.close())
         loop.close()

@@ -1,7 +1,6 @@
 """Files into the ledger, into Kafka, or just priced."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from pathlib import Path
 from lanemeter.processors.chunks import STDIN, Chunk, opened
 from lanemeter.processors.intake import Intake, Repeats, Trimmed, price_events
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.parallel import in_parallel
+from lanemeter.processors.parallel import in_parallel, write_behind
 from lanemeter.processors.saved import saved_chunks
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
@@ -81,15 +80,7 @@ class Digest:
 
 
 def ingest(files: Files, digest: Digest, write: Callable[[Rows], None]) -> None:
-    """Read on while `write` takes the batch before, in a thread."""
-    with ThreadPoolExecutor(1) as writer:
-        writing: Future[None] | None = None
-        for batch in _batches(files, digest):
-            if writing is not None:
-                writing.result()
-            writing = writer.submit(write, batch)
-        if writing is not None:
-            writing.result()
+    write_behind(_batches(files, digest), write)
 
 
 def _batches(files: Files, digest: Digest) -> Iterator[Rows]:

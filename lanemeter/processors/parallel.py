@@ -6,7 +6,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import islice
 from multiprocessing import get_context, parent_process
 from typing import Any, TypeVar
@@ -39,6 +39,18 @@ def in_parallel(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterat
             yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def write_behind(batches: Iterable[Task], write: Callable[[Task], None]) -> None:
+    """Make the next batch while a thread writes the one before."""
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[None] | None = None
+        for batch in batches:
+            if writing is not None:
+                writing.result()
+            writing = writer.submit(write, batch)
+        if writing is not None:
+            writing.result()
 
 
 def _start(work: Callable[[Any], Any]) -> None:

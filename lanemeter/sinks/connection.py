@@ -19,6 +19,7 @@ SETTINGS = {
     "max_partitions_per_insert_block": 0,  # one batch may span any number of months
     "input_format_parallel_parsing": 0,  # costs more than it saves on blocks of our size
     "async_insert": 0,
+    "max_query_size": 2**27,  # replay looks up many calls at once
 }
 
 _PERMANENT = {

@@ -55,7 +55,7 @@ class Ledger:
     def __init__(self, address: str = DEFAULT_ADDRESS, database: str = DEFAULT_DATABASE) -> None:
         if not re.fullmatch(r"[A-Za-z_][\w-]*", database, re.ASCII):
             raise ConfigError("the database's name may hold only letters, digits, `_` and `-`")
-        self.database = database
+        self.address, self.database = address, database
         self.connection = connect(address, database)
         server = connect(address, "")
         try:

@@ -26,6 +26,9 @@ class Rows:
         if lines:
             self._append(b"\n".join(lines), len(lines))
 
+    def lines(self) -> list[bytes]:
+        return [line for block in self.blocks for line in block.split(b"\n")]
+
     def _append(self, block: bytes, count: int) -> None:
         self.blocks.append(block)
         self.calls += count

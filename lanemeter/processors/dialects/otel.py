@@ -1,6 +1,7 @@
 """Span attributes, by OpenTelemetry's GenAI conventions or OpenInference's, as the keys of `usage`."""
 
-from lanemeter.processors.dialects.spellings import IGNORE, Dialect
+from lanemeter.processors.dialects.spellings import IGNORE, MISTYPED, Dialect, Found
+from lanemeter.schemas.codec import Json
 
 _GEN_AI = {
     "input_tokens": "prompt",
@@ -54,10 +55,20 @@ _ATTRIBUTES = {
 
 PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "anthropic.usage.", "ai.usage.")
 
+
+def _include_cache(body: Json, found: Found) -> None:
+    """Input ought to include the cache. Some emitters pass on Anthropic's count, which does not."""
+    cached = found.get("cache_read", 0) + found.get("cache_write", 0)
+    if cached > found.get("prompt", 0):
+        found["prompt"] = found.get("prompt", 0) + cached
+        found[MISTYPED] = True
+
+
 OTEL = Dialect(
     "otel",
     {
         **{"usage." + name.replace(".", ":"): target for name, target in _ATTRIBUTES.items()},
         "service_tier": "service_tier",
     },
+    adjust=_include_cache,
 )

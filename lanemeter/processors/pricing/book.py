@@ -1,6 +1,7 @@
 """Find the rate card for a call: declared prices first, then the list."""
 
 import re
+import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import datetime
@@ -74,24 +75,33 @@ class Schedule:
     """A model's price at any time. Each history takes over before the first entry of the one ahead of it."""
 
     def __init__(self, histories: Iterator[History], terms: Terms, currency: str) -> None:
-        self._starts: list[datetime] = []
-        self._periods: list[Period | None] = []
+        self._known: tuple[list[datetime], list[Period | None]] = ([], [])
         self._histories, self._terms, self._currency = histories, terms, currency
+        self._extending = threading.Lock()
 
     def period(self, time: datetime) -> Period | None:
-        while not (index := bisect_right(self._starts, time)):
-            # Fetched only when needed, so that declared prices never load the list.
-            history = next(self._histories, None)
-            if history is None:
-                return None
-            for entry in reversed(history.entries):
-                start = entry.start or EPOCH
-                if not self._starts or start < self._starts[0]:
-                    period = Period(history, entry, self._terms, self._currency)
-                    # The list's standard rate is no guide to a tier that it does not name.
-                    self._periods.insert(0, None if history.source == "list" and period.lacks else period)
-                    self._starts.insert(0, start)
-        return self._periods[index - 1]
+        starts, periods = self._known
+        index = bisect_right(starts, time)
+        return periods[index - 1] if index else self._reach_back(time)
+
+    def _reach_back(self, time: datetime) -> Period | None:
+        """Histories are fetched only when needed, so that declared prices never load the list."""
+        with self._extending:
+            starts, periods = self._known
+            while not bisect_right(starts, time):
+                history = next(self._histories, None)
+                if history is None:
+                    starts, periods = [EPOCH, *starts], [None, *periods]
+                    break
+                for entry in reversed(history.entries):
+                    start = entry.start or EPOCH
+                    if not starts or start < starts[0]:
+                        period = Period(history, entry, self._terms, self._currency)
+                        # The list's standard rate is no guide to a tier that it does not name.
+                        unlisted = history.source == "list" and period.lacks
+                        starts, periods = [start, *starts], [None if unlisted else period, *periods]
+            self._known = starts, periods
+        return self.period(time)
 
 
 def declared_histories(config: Config, route: str, models: list[str]) -> Iterator[History]:

@@ -83,11 +83,26 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 
 CREATE VIEW IF NOT EXISTS rejects AS SELECT time, place, size, reason FROM reject_versions FINAL;
 
+-- Whoever changes stored calls says so here every second, so that only one does at a time.
+CREATE TABLE IF NOT EXISTS leases
+(
+    holder UInt64,
+    state String,
+    step UInt64,
+    renewed DateTime64(3, 'UTC') DEFAULT now64(3)
+)
+ENGINE = ReplacingMergeTree(step)
+ORDER BY holder;
+
+CREATE VIEW IF NOT EXISTS live_leases AS
+SELECT holder FROM leases FINAL WHERE state IN ('wanted', 'held') AND renewed > now64(3) - INTERVAL 5 SECOND;
+
 -- Each run of replay and undo, written again as it goes.
 CREATE TABLE IF NOT EXISTS replay_states
 (
     run UInt64,
-    state String,
+    holder UInt64,
+    started DateTime('UTC'),
     undoes UInt64,
     source String,
     config String,
@@ -96,8 +111,8 @@ CREATE TABLE IF NOT EXISTS replay_states
     read UInt64,
     changed UInt64,
     restored UInt64,
-    step UInt64,
-    updated DateTime64(3, 'UTC') DEFAULT now64(3)
+    finished Bool,
+    step UInt64
 )
 ENGINE = ReplacingMergeTree(step)
 ORDER BY run
@@ -105,29 +120,62 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 
 CREATE VIEW IF NOT EXISTS replays AS
 SELECT
-    run,
-    toDateTime64(snowflakeIDToDateTime64(run, 0, 'UTC'), 3, 'UTC') AS started,
-    if(undoes = 0, 'replay', 'undo') AS kind,
+    run, started, if(undoes = 0, 'replay', 'undo') AS kind,
     multiIf(
-        run IN (SELECT undoes FROM replay_states WHERE state = 'finished'), 'undone',
-        s.state = 'running' AND updated < now64(3) - INTERVAL 6 SECOND, 'unfinished',
-        s.state
+        run IN (SELECT undoes FROM replay_states WHERE finished), 'undone',
+        finished, 'finished',
+        holder IN (SELECT holder FROM live_leases), 'running',
+        'unfinished'
     ) AS state,
-    undoes, source, config, filters, reason, read, changed, restored, updated
-FROM replay_states AS s FINAL
-WHERE s.state != 'withdrawn';
+    undoes, source, config, filters, reason, read, changed, restored
+FROM replay_states FINAL;
 
--- What each run found and what it wrote, saved before the ledger is touched. Merges drop old versions, these stay.
--- `before` and `after` are rows of call_versions as JSON arrays, without the event, which never changes.
+-- What each run found and what it wrote, saved before the call is touched. Merges drop a call's old versions,
+-- and these stay. `before` and `after` are JSON objects of the columns that a replay may change.
 CREATE TABLE IF NOT EXISTS call_changes
 (
     run UInt64,
     key_time DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     id String CODEC(ZSTD(1)),
+    time DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
+    route String CODEC(ZSTD(1)),
     before String CODEC(ZSTD(1)),
     after String CODEC(ZSTD(1)),
+    saved DateTime64(6, 'UTC') DEFAULT now64(6),
     INDEX by_id id TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run, key_time, id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+CREATE VIEW IF NOT EXISTS corrections AS
+SELECT
+    c.run AS run, r.kind AS kind, r.started AS corrected, r.reason AS reason, c.id AS id, c.time AS time,
+    c.route AS route,
+    JSONExtract(c.before, 'model', 'String') AS model_before,
+    JSONExtract(c.after, 'model', 'String') AS model_after,
+    JSONExtract(c.before, 'tenant', 'String') AS tenant_before,
+    JSONExtract(c.after, 'tenant', 'String') AS tenant_after,
+    JSONExtract(c.before, 'uncached_input_tokens', 'UInt64') AS uncached_input_tokens_before,
+    JSONExtract(c.after, 'uncached_input_tokens', 'UInt64') AS uncached_input_tokens_after,
+    JSONExtract(c.before, 'cache_read_tokens', 'UInt64') AS cache_read_tokens_before,
+    JSONExtract(c.after, 'cache_read_tokens', 'UInt64') AS cache_read_tokens_after,
+    JSONExtract(c.before, 'cache_write_tokens', 'UInt64') AS cache_write_tokens_before,
+    JSONExtract(c.after, 'cache_write_tokens', 'UInt64') AS cache_write_tokens_after,
+    JSONExtract(c.before, 'output_tokens', 'UInt64') AS output_tokens_before,
+    JSONExtract(c.after, 'output_tokens', 'UInt64') AS output_tokens_after,
+    JSONExtract(c.before, 'reasoning_tokens', 'UInt64') AS reasoning_tokens_before,
+    JSONExtract(c.after, 'reasoning_tokens', 'UInt64') AS reasoning_tokens_after,
+    toDecimal128OrNull(JSONExtractString(c.before, 'cost'), 18) AS cost_before,
+    toDecimal128OrNull(JSONExtractString(c.after, 'cost'), 18) AS cost_after,
+    JSONExtract(c.before, 'currency', 'String') AS currency_before,
+    JSONExtract(c.after, 'currency', 'String') AS currency_after,
+    JSONExtract(c.before, 'cost_source', 'String') AS cost_source_before,
+    JSONExtract(c.after, 'cost_source', 'String') AS cost_source_after,
+    JSONExtract(c.before, 'price', 'String') AS price_before,
+    JSONExtract(c.after, 'price', 'String') AS price_after,
+    JSONExtract(c.before, 'excluded', 'Bool') AS excluded_before,
+    JSONExtract(c.after, 'excluded', 'Bool') AS excluded_after,
+    c.before AS before, c.after AS after
+FROM call_changes AS c FINAL
+LEFT JOIN replays AS r ON r.run = c.run;

@@ -1,0 +1,1 @@
+"""Price stored or raw events again, show what changes, and write it."""

@@ -1,0 +1,92 @@
+"""Price calls again and compare them with the ledger. This part runs on every core."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lanemeter.processors.meter import Meter
+from lanemeter.processors.records import Record, price_record
+from lanemeter.processors.replay.differences import Differences
+from lanemeter.schemas.call import Call
+from lanemeter.schemas.config import Config
+from lanemeter.schemas.event import parse_event
+from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.replays import Changes, derived_of
+from lanemeter.sinks.rows import Rows
+from lanemeter.sinks.stored import Key, Selection, calls_at, decode_calls
+
+
+@dataclass
+class Outcome:
+    differences: Differences
+    read: int = 0
+    changed: int = 0
+    missing: int = 0
+    held_back: int = 0
+    changes: Changes = field(default_factory=Changes)
+    restored: Rows = field(default_factory=Rows)
+    keys: list[Key] = field(default_factory=list)  # of the calls in a topic that differ from the ledger
+
+
+@dataclass
+class Comparison:
+    config: Config
+    selection: Selection
+    by: Sequence[str]
+    address: str
+    database: str
+    run: int | None = None  # None for a preview
+    config_is_missing: bool = False
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.config)
+
+    def of_stored(self, block: bytes) -> Outcome:
+        stored = decode_calls(block)
+        pairs = ((call, self._again(call)) for call in stored)
+        return self._outcome(len(stored), [(a, b) for a, b in pairs if derived_of(a) != derived_of(b)], [])
+
+    def of_records(self, records: list[Record], seen: Collection[Key] = ()) -> Outcome:
+        """The topic says which calls. For one that the ledger has, its first copy is the stored event."""
+        fresh: dict[Key, Call] = {}
+        with Ledger(self.address, self.database) as ledger:
+            for record in records:
+                for call in price_record(record, self.meter, []):
+                    fresh.setdefault((call.key_time, call.id), call)
+            stored = calls_at(ledger, fresh)
+        changed, missing = [], []
+        for key, call in fresh.items():
+            before = stored.get(key)
+            if key in seen or not self.selection.includes(before or call):
+                continue
+            if before is None:
+                missing.append(call)
+                continue
+            if before.time != call.time or before.event.encode() != bytes(call.event):
+                call = self._again(before)
+            if derived_of(before) != derived_of(call):
+                changed.append((before, call))
+        outcome = self._outcome(len(fresh), changed, missing)
+        outcome.keys = [(call.key_time, call.id) for call in (*missing, *(before for before, _ in changed))]
+        return outcome
+
+    def _again(self, stored: Call) -> Call:
+        return self.meter.price(parse_event(stored.event.encode()), stored.time)
+
+    def _outcome(self, read: int, changed: list[tuple[Call, Call]], missing: list[Call]) -> Outcome:
+        allowed = (
+            [pair for pair in changed if _only_fills_a_gap(*pair)] if self.config_is_missing else changed
+        )
+        outcome = Outcome(Differences(self.by), read, len(allowed), len(missing), len(changed) - len(allowed))
+        outcome.differences.add([*allowed, *((None, call) for call in missing)])
+        if self.run is not None:
+            outcome.changes.add(self.run, allowed)
+            outcome.restored.add(missing)
+        return outcome
+
+
+def _only_fills_a_gap(before: Call, after: Call) -> bool:
+    """Any other change may be nothing but the absence of the configuration that the call was stored under."""
+    same = (before.tenant, before.model, before.excluded) == (after.tenant, after.model, after.excluded)
+    return same and before.unpriced_reason in ("no_price", "no_usage")

@@ -1,0 +1,63 @@
+"""Only one process at a time may change stored calls. ClickHouse has no locks, so they agree through a table."""
+
+import random
+import threading
+import time
+from contextlib import suppress
+from itertools import count
+from typing import Self
+
+from lanemeter.schemas.errors import LanemeterError
+from lanemeter.sinks.errors import LedgerError
+from lanemeter.sinks.ledger import Ledger
+
+_PATIENCE = 8  # seconds: longer than the lease of a process that was killed
+_RENEW_EVERY = 1
+
+
+class Lease:
+    """`with Lease(ledger) as lease:`, and `lease.check()` before each write."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.holder = 0
+        self._ledger = ledger
+        self._steps = count(1)
+        self._ending = threading.Event()
+        self._renewing = threading.Thread(target=self._renew, daemon=True)
+
+    def __enter__(self) -> Self:
+        # Each writes before it reads, so of two that come together at least one sees the other.
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            self.holder = self._ledger.value("SELECT generateSnowflakeID()")
+            self._write("wanted")
+            others = "SELECT count() FROM live_leases WHERE holder != {own:UInt64}"
+            if not self._ledger.value(others, own=self.holder):
+                break
+            self._write("withdrawn")
+            if time.monotonic() > deadline:
+                raise LanemeterError("another replay, undo or erase is running: try again when it has ended")
+            time.sleep(random.uniform(0.2, 0.8))
+        self._write("held")
+        self._renewing.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ending.set()
+        self._renewing.join()
+        with suppress(LedgerError):  # then it runs out by itself
+            self._write("ended")
+
+    def check(self) -> None:
+        """Raise if this process stalled for so long that another took over."""
+        later = "SELECT count() FROM leases WHERE holder > {own:UInt64} AND state IN ('held', 'ended')"
+        if self._ledger.value(later, own=self.holder):
+            raise LanemeterError("this run stalled and another took over: run it again")
+
+    def _renew(self) -> None:
+        while not self._ending.wait(_RENEW_EVERY):
+            with suppress(LedgerError):
+                self._write("held")
+
+    def _write(self, state: str) -> None:
+        self._ledger.insert("leases", [{"holder": self.holder, "state": state, "step": next(self._steps)}])

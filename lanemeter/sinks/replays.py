@@ -1,0 +1,166 @@
+"""The record of replays: each run, and each change before and after, so that it can be undone."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from operator import attrgetter
+
+import msgspec
+
+from lanemeter.schemas.call import Call
+from lanemeter.schemas.codec import ENCODER, Json, encode
+from lanemeter.schemas.errors import LanemeterError
+from lanemeter.sinks.lease import Lease
+from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.rows import CALL_COLUMNS, Rows
+from lanemeter.sinks.stored import FLAT_MEMORY, Key, calls_at, whole_lines
+
+_FIRST_CORRECTION = 2**63  # above the version of any live row
+
+# What the event itself says stays as it was stored. A replay may change the rest.
+_STATED = ("id", "key_time", "time", "route", "gateway", "user", "labels", "run_id", "parent_run_id", "event")
+_DERIVED = [field for field in msgspec.structs.fields(Call) if field.name not in _STATED]
+derived_of = attrgetter(*(field.name for field in _DERIVED))
+Derived = msgspec.defstruct("Derived", [(field.name, field.type) for field in _DERIVED], gc=False)
+
+_CHANGE_COLUMNS = ("run", "key_time", "id", "time", "route", "before", "after")
+_encode_derived = msgspec.json.Encoder(decimal_format="string").encode
+_decode_derived = msgspec.json.Decoder(Derived).decode
+
+
+class _SavedSide(msgspec.Struct):
+    key_time: datetime
+    id: str
+    side: str
+
+
+@dataclass
+class Changes:
+    """Changed calls, encoded for one run."""
+
+    history: list[bytes] = field(default_factory=list)
+    versions: list[bytes] = field(default_factory=list)
+    count: int = 0
+
+    def add(self, run: int, pairs: list[tuple[Call, Call]]) -> None:
+        """Each pair is a stored call, and one that has the derived columns which it should have."""
+        history, versions = [], []
+        for before, after in pairs:
+            old, new = Derived(*derived_of(before)), Derived(*derived_of(after))
+            sides = (msgspec.Raw(_encode_derived(old)), msgspec.Raw(_encode_derived(new)))
+            history.append((run, before.key_time, before.id, before.time, before.route, *sides))
+            versions.append((*msgspec.structs.astuple(_with(before, new)), _FIRST_CORRECTION + run))
+        if pairs:
+            self.history.append(ENCODER.encode_lines(history))
+            self.versions.append(ENCODER.encode_lines(versions))
+            self.count += len(pairs)
+
+    def extend(self, other: "Changes") -> None:
+        self.history += other.history
+        self.versions += other.versions
+        self.count += other.count
+
+
+def _with(call: Call, derived: msgspec.Struct) -> Call:
+    return msgspec.structs.replace(call, **msgspec.structs.asdict(derived))
+
+
+@dataclass
+class RunState:
+    source: str = ""
+    config: str = ""
+    filters: str = ""
+    reason: str = ""
+    undoes: int = 0
+    read: int = 0
+    changed: int = 0
+    restored: int = 0
+    finished: bool = False
+    step: int = 0
+    started: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+
+
+class Run:
+    """One replay or undo. Its number is above all earlier ones, and so are the versions that it writes."""
+
+    def __init__(self, ledger: Ledger, lease: Lease, state: RunState) -> None:
+        self._ledger, self._lease, self.state = ledger, lease, state
+        self.number: int = ledger.value("SELECT max(run) + 1 FROM replay_states")
+        _finish_last_write(ledger, self.number - 1)
+        self._save()
+
+    def write(self, changes: Changes, restored: Rows) -> None:
+        self._lease.check()
+        if changes.count:
+            self._ledger.connection.insert("call_changes", _CHANGE_COLUMNS, b"".join(changes.history))
+            _write_versions(self._ledger, changes)
+        # As live rows: if a worker has stored the call meanwhile, that first copy wins.
+        self._ledger.store(restored)
+        self.state.changed += changes.count
+        self.state.restored += restored.calls
+        self._save()
+
+    def finish(self) -> None:
+        self.state.finished = True
+        self._save()
+
+    def _save(self) -> None:
+        self.state.step += 1
+        row = {"run": self.number, "holder": self._lease.holder, **asdict(self.state)}
+        self._ledger.insert("replay_states", [row])
+
+
+def _write_versions(ledger: Ledger, changes: Changes) -> None:
+    if changes.count:
+        ledger.connection.insert("call_versions", (*CALL_COLUMNS, "version"), b"".join(changes.versions))
+
+
+def _finish_last_write(ledger: Ledger, run: int) -> None:
+    """A run that was killed may have saved changes that it never made. Make them, so that the record is true."""
+    if ledger.value("SELECT NOT finished FROM replay_states FINAL WHERE run = {run:UInt64}", run=run):
+        last = "saved >= (SELECT max(saved) FROM call_changes WHERE run = {run:UInt64}) - INTERVAL 10 SECOND"
+        for _, pairs in _differing(ledger, run, "after", last):
+            changes = Changes()
+            changes.add(run, pairs)
+            _write_versions(ledger, changes)
+
+
+def _differing(
+    ledger: Ledger, run: int, side: str, condition: str = "true"
+) -> Iterator[tuple[int, list[tuple[Call, Call]]]]:
+    """Pages of a run's changes: how many, and each call that is not as that side has it, with how it would be."""
+    sql = f"""SELECT key_time, id, {side} AS side FROM call_changes FINAL
+        WHERE run = {{run:UInt64}} AND {condition} ORDER BY key_time, id {FLAT_MEMORY}"""
+    for block in whole_lines(ledger, sql, run=run):
+        saved: dict[Key, msgspec.Struct] = {
+            (line.key_time, line.id): _decode_derived(line.side)
+            for line in msgspec.json.Decoder(_SavedSide).decode_lines(block)
+        }
+        pairs = ((call, _with(call, saved[key])) for key, call in calls_at(ledger, saved).items())
+        yield len(saved), [(now, then) for now, then in pairs if now != then]
+
+
+def latest_undoable(ledger: Ledger) -> Json:
+    """The last replay that did something and has not been undone."""
+    runs = ledger.select(
+        """SELECT * FROM replays WHERE kind = 'replay' AND state != 'undone'
+        AND (restored > 0 OR run IN (SELECT DISTINCT run FROM call_changes)) ORDER BY run DESC LIMIT 1"""
+    )
+    if not runs:
+        raise LanemeterError("there is no replay to undo")
+    return runs[0]
+
+
+def undo(ledger: Ledger, run: Run) -> Iterator[int]:
+    """Put back what `run.state.undoes` found. Yields the number of calls done, page by page."""
+    for count, pairs in _differing(ledger, run.state.undoes, "before"):
+        changes = Changes()
+        changes.add(run.number, pairs)
+        run.state.read += count
+        run.write(changes, Rows())
+        yield count
+    run.finish()
+
+
+def describe_filters(filters: Json) -> str:
+    return encode(filters).decode() if filters else ""

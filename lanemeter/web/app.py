@@ -1,0 +1,72 @@
+"""The routes of `lanemeter serve`."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from lanemeter.processors.meter import Meter
+from lanemeter.producers.kafka import KafkaSender
+from lanemeter.schemas.settings import KafkaSettings
+from lanemeter.sinks.errors import LedgerError
+from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.rows import Rows
+from lanemeter.web.access import Access
+from lanemeter.web.collector import Collector
+from lanemeter.web.delivery import Delivery
+
+log = logging.getLogger(__name__)
+
+_KAFKA_TIMEOUT = 8  # seconds: an OTLP exporter waits ten
+
+
+def create_app(
+    access: Access, meter: Callable[[], Meter], ledger: Ledger | None, kafka: KafkaSettings | None
+) -> Starlette:
+    """Events go to Kafka if there is one, and else to the ledger. Reading needs the ledger."""
+    sender = KafkaSender(kafka) if kafka else None
+
+    async def write(rows: Rows) -> None:
+        if sender is not None:
+            await sender.send(rows.lines(), _KAFKA_TIMEOUT)
+            if ledger is not None and rows.rejects:
+                asyncio.get_running_loop().run_in_executor(None, _record_rejects, ledger, rows)
+        elif ledger is not None:
+            await asyncio.to_thread(ledger.store, rows)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        yield
+        if sender is not None:
+            await sender.close()
+
+    collector = Collector(access, Delivery(write), None if sender else meter)
+    routes: list[BaseRoute] = [
+        Route("/v1/events", collector.events, methods=["POST"]),
+        Route("/v1/traces", collector.traces, methods=["POST", "PUT"]),
+        Route("/healthz", _alive),
+    ]
+    return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _refusal})
+
+
+def _record_rejects(ledger: Ledger, rows: Rows) -> None:
+    """The sender has been told of them, and Kafka's events must not wait for ClickHouse."""
+    try:
+        ledger.store(Rows(rejects=rows.rejects))
+    except LedgerError as error:
+        log.warning("could not record %d rejects: %s", len(rows.rejects), error)
+
+
+async def _alive(_: Request) -> Response:
+    return JSONResponse({"status": "ok"})
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
