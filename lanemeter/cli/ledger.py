@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanemeter.cli.app import command
-from lanemeter.cli.options import KafkaOptions, LedgerOptions
+from lanemeter.cli.options import KafkaOptions, LedgerOptions, setting
 from lanemeter.cli.output import print_table, say
 
 if TYPE_CHECKING:
@@ -44,9 +44,15 @@ def sql(
 
 
 @command()
-def migrate(store: LedgerOptions, broker: KafkaOptions) -> None:
+def migrate(
+    store: LedgerOptions,
+    broker: KafkaOptions,
+    cluster: Annotated[
+        str | None, setting("cluster", "Replicate the ledger across this ClickHouse cluster.")
+    ] = None,
+) -> None:
     """Create or update the tables, and create the topic when Kafka is set."""
-    with store.open(create=True) as ledger:
+    with store.open(create=True, cluster=cluster) as ledger:
         applied = ", ".join(map(str, ledger.applied_migrations))
         say(f"Applied migration {applied} to {ledger.database}." if applied else "The tables are up to date.")
     if settings := broker.settings():

@@ -47,7 +47,7 @@ class LedgerOptions:
     ] = None
     database: Annotated[str, setting("database", "The ClickHouse database.")] = DEFAULT_DATABASE
 
-    def open(self, create: bool = False) -> "Ledger":
+    def open(self, create: bool = False, cluster: str | None = None) -> "Ledger":
         """Only commands that write may create an embedded ledger: an empty one would read as no spend."""
         import clickhouse_connect  # noqa: F401  (without the server extra, fail before making a folder)
 
@@ -59,7 +59,7 @@ class LedgerOptions:
             raise LanemeterError(
                 f"there is no ledger in {folder.resolve()}: run `lanemeter ingest` first, or pass --clickhouse"
             )
-        return Ledger(address, self.database)
+        return Ledger(address, self.database, cluster)
 
 
 @dataclass

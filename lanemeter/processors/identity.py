@@ -39,8 +39,9 @@ def digest(data: bytes = b"") -> blake2b:
 
 def _body(event: Event) -> Json:
     response = event.response
-    if type(response) is list:
-        return assemble(response)[0][0]
-    if type(response) is not dict:
-        return {}
-    return response if "usage" in response else (batch_bodies(response) or [unwrapped(response)])[0]
+    with suppress(Exception):  # the parser will fail on it too, and say so in the call
+        if type(response) is list:
+            return assemble(response)[0][0]
+        if type(response) is dict:
+            return response if "usage" in response else (batch_bodies(response) or [unwrapped(response)])[0]
+    return {}

@@ -10,7 +10,8 @@ from msgspec import Raw
 from lanemeter.processors.chunks import Chunk
 from lanemeter.processors.identity import has_response_id, line_digest, time_of
 from lanemeter.processors.meter import Meter
-from lanemeter.producers.events import encode_event, trim_event
+from lanemeter.processors.salvage import trim_or_drop
+from lanemeter.producers.events import encode_event
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import Event, parse_event
@@ -48,7 +49,7 @@ class Intake:
         for number, line in zip(chunk.numbers, chunk.lines.split(b"\n"), strict=True):
             try:
                 event = parse_event(line)
-                trim_event(event)
+                trim_or_drop(event)
                 if self.tenant or self.labels:
                     event.tenant = event.tenant or self.tenant
                     event.labels = self.labels | (event.labels or {})

@@ -13,6 +13,7 @@ from lanemeter.processors.pricing.cards import Card
 from lanemeter.processors.pricing.clock import holidays_of
 from lanemeter.processors.pricing.quotes import Quote
 from lanemeter.processors.routes import Route
+from lanemeter.processors.salvage import salvaged
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
 from lanemeter.schemas.event import Event
@@ -37,13 +38,18 @@ class Meter:
 
     def price(self, event: Event, time: datetime) -> Call:
         """`time` is the event's own, or the one that was stamped on it for lack of that."""
-        route = self._routes.get(event.route) or self.route(event.route)
-        readings = normalise(event, route)
-        call = self._price_part(event, time, route, readings[0], None)
-        if len(readings) > 1 and event.origin != "cache":
-            call = combine(
-                [call, *(self._price_part(event, time, route, r, readings[0]) for r in readings[1:])]
-            )
+        try:
+            route = self._routes.get(event.route) or self.route(event.route)
+            readings = normalise(event, route)
+            call = self._price_part(event, time, route, readings[0], None)
+            if len(readings) > 1 and event.origin != "cache":
+                call = combine(
+                    [call, *(self._price_part(event, time, route, r, readings[0]) for r in readings[1:])]
+                )
+        except (ImportError, OSError):  # the installation's fault, not the event's
+            raise
+        except Exception as error:
+            call = salvaged(event, time, error)
         if self._attribution is not None:
             self._attribution.apply(call)
         return call

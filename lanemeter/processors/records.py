@@ -11,10 +11,11 @@ from msgspec import Raw
 
 from lanemeter.processors.identity import time_of
 from lanemeter.processors.meter import Meter
-from lanemeter.producers.events import encode_event, trim_event
+from lanemeter.processors.salvage import trim_or_drop
+from lanemeter.producers.events import encode_event
 from lanemeter.producers.kafka import TRIMMED_HEADER, KafkaUnavailable
 from lanemeter.schemas.call import Call, Reject
-from lanemeter.schemas.codec import parse
+from lanemeter.schemas.codec import Json, parse
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import parse_event
 from lanemeter.schemas.limits import EARLIEST, LATEST
@@ -44,7 +45,7 @@ def price_record(record: Record, meter: Meter, rejects: list[Reject]) -> list[Ca
         try:
             event = parse_event(line)
             if not (trimmed and event.id and type(event.response) is not str):
-                trim_event(event)
+                trim_or_drop(event)
                 # The timestamp tells this record from the one at its offset in a topic that was made anew.
                 event.id = event.id or f"{_place(record, number)}@{round(record.timestamp * 1000)}"
                 line = encode_event(event)
@@ -69,18 +70,22 @@ def _arrival(record: Record) -> datetime:
     return datetime.now(UTC)
 
 
+def consumer_options(settings: KafkaSettings, group: str | None) -> Json:
+    return settings.client_options() | {
+        "group_id": group,
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",  # what a transaction took back was never sent
+        "max_partition_fetch_bytes": FETCH_BYTES,
+    }
+
+
 @asynccontextmanager
 async def plain_consumer(
     settings: KafkaSettings, group: str | None = None
 ) -> AsyncIterator[AIOKafkaConsumer]:
     """A consumer that joins no group and commits nothing. With `group` it can read that group's offsets."""
-    consumer = AIOKafkaConsumer(
-        **settings.client_options(),
-        group_id=group,
-        enable_auto_commit=False,
-        auto_offset_reset="earliest",
-        max_partition_fetch_bytes=FETCH_BYTES,
-    )
+    consumer = AIOKafkaConsumer(**consumer_options(settings, group))
     try:
         await consumer.start()
         yield consumer

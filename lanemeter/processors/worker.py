@@ -1,24 +1,24 @@
-"""The Faust app. A record's offset is committed only after ClickHouse has its rows and all before them.
+"""The worker. A record's offset is committed only after ClickHouse has its rows and all before them.
 
-Faust's own acknowledgements are off: it also acknowledges the records that it skips during a rebalance, and
-passes only one gap in the offsets at each commit.
+Faust's own acknowledgements are off: it also acknowledges the messages that it skips during a rebalance, and
+passes only one gap in the offsets at each commit. Whatever it skips is read again here.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
-import faust
-import mode
 from aiokafka import TopicPartition
-from faust.types import TP
+from aiokafka.errors import KafkaError
 
+from lanemeter.processors.consumer import App, Fetch
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.records import FETCH_BYTES, Record, plain_consumer, price_record, read_ranges
-from lanemeter.producers.kafka import KafkaUnavailable, admin_client, ensure_topic
-from lanemeter.schemas.errors import LanemeterError
+from lanemeter.processors.metrics import WorkerMetrics
+from lanemeter.processors.records import Record, plain_consumer, price_record, read_ranges
+from lanemeter.producers.kafka import KafkaUnavailable, ensure_topic
+from lanemeter.schemas.call import Call
 from lanemeter.schemas.settings import KafkaSettings
 from lanemeter.sinks.errors import LedgerError
 from lanemeter.sinks.ledger import Ledger
@@ -26,173 +26,178 @@ from lanemeter.sinks.rows import Rows
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
+
 FLUSH_EVERY = 0.3  # seconds
 BATCH_BYTES = 24 * 2**20
+_BATCH_REJECTS = 100_000
+_CALLS_HELD = 256  # as objects, before they are encoded
 _LONGEST_RETRY_WAIT = 5
-_SHUTDOWN_SECONDS = 10
+_LAST_BATCH_SECONDS = 5
+_LEAVE_SECONDS = 2
+_WATCH_EVERY = 2
 
 
-class _App(faust.App):
-    async def on_first_start(self) -> None:
-        """Faust would make a data folder for tables, and there are none."""
-
-
-class _NoMonitor(faust.Monitor):
-    """Faust's own counters cost more for each record than pricing it does."""
-
-    def on_message_in(self, *_: Any) -> None: ...
-    def on_stream_event_in(self, *_: Any) -> None: ...
-    def on_stream_event_out(self, *_: Any, **__: Any) -> None: ...
-    def on_message_out(self, *_: Any) -> None: ...
-
-
-def _build_app(settings: KafkaSettings) -> faust.App:
-    context = settings.ssl_context()
-    credentials: Any = context and faust.SSLCredentials(context)
-    if settings.protocol.startswith("SASL"):
-        credentials = faust.SASLCredentials(
-            username=settings.username,
-            password=settings.password,
-            ssl_context=context,
-            mechanism=settings.sasl_mechanism.upper(),
-        )
-    return _App(
-        settings.group,
-        broker=[f"kafka://{address}" for address in settings.addresses],
-        broker_credentials=credentials,
-        broker_client_id="lanemeter",
-        broker_session_timeout=10,
-        broker_heartbeat_interval=1,
-        broker_max_poll_interval=7 * 86_400,  # however long ClickHouse is away, stay in the group
-        broker_commit_livelock_soft_timeout=7 * 86_400,
-        consumer_auto_offset_reset="earliest",
-        consumer_max_fetch_size=FETCH_BYTES,
-        stream_buffer_maxsize=1024,
-        stream_wait_empty=False,
-        key_serializer="raw",
-        value_serializer="raw",
-        agent_supervisor=mode.CrashingSupervisor,
-        monitor=_NoMonitor(),
-        table_standby_replicas=0,
-        topic_allow_declare=False,
-        topic_disable_leader=True,
-        web_enabled=False,
-    )
+async def patiently(request: Callable[[], Result]) -> Result:
+    """Make a request to ClickHouse in a thread, again and again while its errors are passing ones."""
+    wait = 0.1
+    while True:
+        try:
+            return await asyncio.to_thread(request)
+        except LedgerError as error:
+            if error.permanent:
+                raise
+            log.warning("%s; trying again in %.1f s", error, wait)
+        await asyncio.sleep(wait)
+        wait = min(2 * wait, _LONGEST_RETRY_WAIT)
 
 
 class Worker:
-    """Build it inside the running loop. `meter` gives the one to use now, so that prices can change."""
+    """Build it inside the running loop. `meter` gives the one to use now, so that prices can change.
 
-    def __init__(self, settings: KafkaSettings, ledger: Ledger, meter: Callable[[], Meter]) -> None:
-        self._settings, self._ledger, self._meter = settings, ledger, meter
+    Faust's threads outlive `run`, so the process must end after it.
+    """
+
+    def __init__(
+        self, settings: KafkaSettings, ledger: Ledger, meter: Callable[[], Meter], metrics: WorkerMetrics
+    ) -> None:
+        self._settings, self._ledger, self._meter, self._metrics = settings, ledger, meter, metrics
         self._rows = Rows()
-        self._priced_up_to: dict[int, int] = {}  # by partition: every earlier record is in rows or stored
-        self._committed: dict[int, int] = {}
-        self._full, self._emptied = asyncio.Event(), asyncio.Event()
-        self.app = _build_app(settings)
-        topic = self.app.topic(settings.topic, acks=False, value_type=bytes, key_type=bytes, allow_empty=True)
-        self.app.agent(topic, name="price")(self._consume)
+        self._assignment: object = None
+        self._priced: dict[TopicPartition, int] = {}  # every earlier record is in the rows, or stored
+        self._committed: dict[TopicPartition, int] = {}
+        self._due, self._emptied = asyncio.Event(), asyncio.Event()
+        self._app = App(settings)
+        self._app.agent(self._app.topic(settings.topic, acks=False), name="price")(self._consume)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set. Raises when the worker cannot go on."""
-        await ensure_topic(self._settings)
         writing = asyncio.create_task(self._write(stop))
-        starting = asyncio.create_task(self.app.start())
-        crashed = asyncio.create_task(self.app._crashed.wait())
-        stopped = asyncio.create_task(stop.wait())
+        others = [asyncio.create_task(work) for work in (self._read(), self._watch(), stop.wait())]
         try:
-            await asyncio.wait([writing, crashed, stopped], return_when=asyncio.FIRST_COMPLETED)
-            if crashed.done():
-                raise LanemeterError(f"the Kafka consumer failed: {self.app.crash_reason!r}")
-            # With ClickHouse or Kafka away, leave the last batch to be delivered again.
-            if (await asyncio.wait([writing], timeout=_SHUTDOWN_SECONDS))[0]:
+            done, _ = await asyncio.wait([writing, *others], return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            self._due.set()
+            if (await asyncio.wait([writing], timeout=_LAST_BATCH_SECONDS))[0]:
                 writing.result()
+            else:
+                log.warning("ClickHouse or Kafka is away, so the last batch will be delivered again")
+        except KafkaError as error:
+            raise KafkaUnavailable(self._settings, error) from error
         finally:
-            for task in (writing, starting, crashed, stopped):
+            for task in (writing, *others):
                 task.cancel()
-            await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=_SHUTDOWN_SECONDS)
+            # Faust's `stop` sleeps for seconds, and blocks the loop for as long as the broker is away.
+            logging.getLogger("faust").setLevel(logging.CRITICAL)
+            with suppress(Exception):
+                await asyncio.wait_for(self._app.member.leave(), _LEAVE_SECONDS)
 
-    async def _consume(self, stream: Any) -> None:
-        async for _ in stream:
-            m = stream.current_event.message
-            if m.offset != self._priced_up_to.get(m.partition):
-                async for record in self._skipped_before(m.partition, m.offset):
-                    await self._add(record)
-            await self._add(Record(m.topic, m.partition, m.offset, m.timestamp, m.headers or (), m.value))
+    async def _read(self) -> None:
+        await ensure_topic(self._settings)
+        starting = asyncio.create_task(self._app.start())
+        while not self._app.crashed:
+            await asyncio.sleep(0.2)
+            if starting.done():
+                starting.result()
+            await self._app.member.raise_errors()
+        raise self._app.crash_reason or KafkaUnavailable(self._settings, "the consumer stopped")
 
-    async def _add(self, record: Record) -> None:
-        if record.offset < self._priced_up_to.get(record.partition, 0):
-            return  # delivered again after a rebalance
-        self._rows.add(price_record(record, self._meter(), self._rows.rejects))
-        self._priced_up_to[record.partition] = record.offset + 1
-        if self._rows.size >= BATCH_BYTES or len(self._rows.rejects) >= 100_000:
+    async def _consume(self, fetches: Any) -> None:
+        fetch: Fetch
+        async for fetch in fetches:
+            if fetch.assignment is not self._assignment:
+                self._assignment, self._priced, self._committed = fetch.assignment, {}, {}
+                log.info("reading %s as one of the group %s", self._settings.topic, self._settings.group)
+            await self._catch_up(fetch.place, fetch.start)
+            await self._price(
+                Record(r.topic, r.partition, r.offset, r.timestamp / 1000, r.headers, r.value)
+                for r in fetch.records
+            )
+            self._priced[fetch.place] = fetch.end
+
+    async def _price(self, records: Iterable[Record]) -> None:
+        meter = self._meter()
+        calls: list[Call] = []
+        rows = self._rows
+        for record in records:
+            calls += price_record(record, meter, rows.rejects)
+            if len(calls) >= _CALLS_HELD or len(rows.rejects) >= _BATCH_REJECTS:
+                await self._add(calls)
+                calls, rows = [], self._rows
+        await self._add(calls)
+
+    async def _add(self, calls: list[Call]) -> None:
+        self._rows.add(calls)
+        if self._rows.size >= BATCH_BYTES or len(self._rows.rejects) >= _BATCH_REJECTS:
             self._emptied.clear()
-            self._full.set()
+            self._due.set()
             await self._emptied.wait()
 
-    async def _skipped_before(self, partition: int, offset: int) -> AsyncIterator[Record]:
-        """Records before this offset that neither we nor the group have handled. As a rule there are none."""
-        place = TopicPartition(self._settings.topic, partition)
-        while offset > (known := self._priced_up_to.get(partition, 0)):
+    async def _catch_up(self, place: TopicPartition, end: int) -> None:
+        """Price the records before `end` that nobody has. As a rule there are none."""
+        if place not in self._priced:
+            if (committed := await self._app.member.committed(place)) is not None:
+                self._committed[place] = committed
+            self._priced[place] = committed or 0
+        while (start := self._priced[place]) < end:
             try:
-                async with admin_client(self._settings) as admin:
-                    offsets = await admin.list_consumer_group_offsets(
-                        self._settings.group, partitions=[place]
-                    )
-                start = max(known, offsets[place].offset)
-                if start < offset:
-                    async with plain_consumer(self._settings) as consumer:
-                        consumer.assign([place])
-                        earliest = (await consumer.beginning_offsets([place]))[place]
-                        if 0 < start < earliest:
-                            log.error(
-                                "retention removed offsets %d to %d of %s unread", start, earliest - 1, place
-                            )
-                        async for records in read_ranges(
-                            consumer, {place: range(max(start, earliest), offset)}
-                        ):
-                            for record in records:
-                                yield record
+                async with plain_consumer(self._settings) as consumer:
+                    consumer.assign([place])
+                    earliest = (await consumer.beginning_offsets([place]))[place]
+                    self._note_retention(place, start, earliest)
+                    self._priced[place] = start = max(start, min(earliest, end))
+                    async for records in read_ranges(consumer, {place: range(start, end)}):
+                        await self._price(records)
+                        if records:
+                            self._priced[place] = records[-1].offset + 1
                 return
             except KafkaUnavailable as error:
                 log.warning("%s; trying again", error)
                 await asyncio.sleep(1)
 
-    async def _write(self, stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._full.wait(), FLUSH_EVERY)
-            await self._flush()
+    def _note_retention(self, place: TopicPartition, start: int, earliest: int) -> None:
+        if start < earliest and (start or place in self._committed):  # a new group has missed nothing
+            self._metrics.expired.inc(earliest - start)
+            message = "Kafka removed offsets %d to %d of partition %d before they were read"
+            log.error(message, start, earliest - 1, place.partition)
 
-    async def _flush(self) -> None:
-        rows, offsets = self._rows, dict(self._priced_up_to)
-        self._rows = Rows()
-        self._full.clear()
-        self._emptied.set()
+    async def _write(self, stop: asyncio.Event) -> None:
+        stopping = False
+        while not stopping:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._due.wait(), FLUSH_EVERY)
+            stopping = stop.is_set()
+            rows, assignment, offsets = self._rows, self._assignment, dict(self._priced)
+            self._rows = Rows()
+            self._due.clear()
+            self._emptied.set()
+            await self._deliver(rows, assignment, offsets)
+
+    async def _deliver(self, rows: Rows, assignment: object, offsets: dict[TopicPartition, int]) -> None:
         await self._store(rows)
-        await self._acknowledge(offsets)
+        await self._acknowledge(assignment, offsets)
 
     async def _store(self, rows: Rows) -> None:
-        wait = 0.1
-        while rows.calls or rows.rejects:
-            try:
-                return await asyncio.to_thread(self._ledger.store, rows)
-            except LedgerError as error:
-                if error.permanent:
-                    raise
-                log.warning("%s; trying again in %.1f s", error, wait)
-                await asyncio.sleep(wait)
-                wait = min(2 * wait, _LONGEST_RETRY_WAIT)
+        if rows.calls or rows.rejects:
+            await patiently(lambda: self._metrics.store(self._ledger, rows))
+        else:
+            await patiently(lambda: self._metrics.check(self._ledger))
 
-    async def _acknowledge(self, offsets: dict[int, int]) -> None:
-        news = {
-            partition: offset
-            for partition, offset in offsets.items()
-            if self._committed.get(partition) != offset
-        }
-        if news and not self.app.rebalancing:
-            consumer: Any = self.app.consumer
-            assigned = {place.partition for place in consumer.assignment()}
-            ours = {TP(self._settings.topic, p): offset for p, offset in news.items() if p in assigned}
-            if ours and await consumer._commit(ours):
-                self._committed |= {place.partition: offset for place, offset in ours.items()}
+    async def _acknowledge(self, assignment: object, offsets: dict[TopicPartition, int]) -> None:
+        committed = self._committed
+        news = {place: offset for place, offset in offsets.items() if committed.get(place) != offset}
+        if news and await self._app.member.commit_under(assignment, news):
+            committed.update(news)
+
+    async def _watch(self) -> None:
+        """Keep the metrics true while nothing flows, too."""
+        while True:
+            await asyncio.sleep(_WATCH_EVERY)
+            self._meter()
+            if self._app.rebalancing_count:
+                try:
+                    self._metrics.lag.set(await asyncio.wait_for(self._app.member.lag(), 5))
+                    self._metrics.kafka_up = True
+                except (KafkaError, TimeoutError):
+                    self._metrics.kafka_up = False

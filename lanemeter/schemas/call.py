@@ -71,6 +71,33 @@ class Reject(msgspec.Struct, array_like=True):
     reason: str
 
 
+def unread_call(stated: Json, why: str) -> Call:
+    """A call with only the columns that its event states, for replay to repair. `why` becomes its parser."""
+    kept = [stated[name] for name in Call.__struct_fields__[:11]]
+    nothing: list[Any] = [
+        0,
+        0,
+        0,
+        0,
+        0,
+        {},
+        None,
+        "",
+        "unknown",
+        "no_usage",
+        [],
+        None,
+        "",
+        "",
+        why,
+        "",
+        "",
+        {},
+        [],
+    ]
+    return Call(*kept, *nothing, stated.get("excluded", False), stated.get("event", ""))
+
+
 def lanes_of(part: Call | Part) -> dict[str, int]:
     return disjoint_lanes(
         part.uncached_input_tokens,

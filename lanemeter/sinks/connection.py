@@ -5,10 +5,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from lanemeter.schemas.codec import Json
-from lanemeter.sinks.errors import LedgerError
+from lanemeter.sinks.errors import LedgerError, classified
+from lanemeter.sinks.topology import SESSION, WHICH_TOPOLOGY, Topology
 
 SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
@@ -21,14 +22,6 @@ SETTINGS = {
     "async_insert": 0,
     "max_query_size": 2**27,  # replay looks up many calls at once
 }
-
-_PERMANENT = {
-    "a wrong user or password": (192, 193, 194, 195, 516),
-    "missing rights": (164, 291, 452, 497),
-    "a schema that this release does not know": (16, 47, 60, 81),
-    "a query or a row that it cannot read": (6, 26, 27, 43, 46, 53, 62, 69, 72, 73, 115, 117, 407),
-}
-_CAUSES = {code: cause for cause, codes in _PERMANENT.items() for code in codes}
 
 
 class Connection(Protocol):
@@ -68,7 +61,6 @@ class DirectConnection:
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
-        import clickhouse_connect
         from clickhouse_connect.driver.exceptions import ClickHouseError
         from urllib3.exceptions import HTTPError
 
@@ -77,8 +69,7 @@ class DirectConnection:
             with self._lock:
                 client = self._idle.pop() if self._idle else None
             if client is None:
-                client = clickhouse_connect.get_client(settings=SETTINGS, **self._options)
-                client.database = self._database or None
+                client = self._new_client()
             yield client
         except (ClickHouseError, HTTPError, OSError) as error:
             raise self._explained(error) from None
@@ -86,13 +77,23 @@ class DirectConnection:
             if client is not None:
                 self._idle.append(client)
 
+    def _new_client(self) -> Any:
+        import clickhouse_connect
+
+        client = clickhouse_connect.get_client(settings=SETTINGS, **self._options)
+        client.database = self._database or None
+        if self._database and "dsn" in self._options:
+            topology = Topology(client.raw_query(WHICH_TOPOLOGY, fmt="TSV").decode().strip())
+            for name, value in SESSION[topology].items():
+                client.set_client_setting(name, value)
+        return client
+
     def _explained(self, error: Exception) -> LedgerError:
         text = " ".join(str(error).split())
-        text = re.sub(r"^.*?DB::Exception: |\(for url [^)]*\)|\(version [^)]*\)+", "", text).strip()[:600]
+        text = re.sub(r"^.*?DB::Exception: |\(for url [^)]*\)|\(version [^)]*\)+", "", text).strip()
         if password := urlsplit(self._options.get("dsn", "")).password:
-            text = text.replace(password, "***")
-        cause = _CAUSES.get(getattr(error, "code", None) or 0)
-        return LedgerError(f"{self._name}{f' reports {cause}' if cause else ''}: {text}", bool(cause))
+            text = text.replace(password, "***").replace(unquote(password), "***")
+        return classified(self._name, text[:600], getattr(error, "code", None) or 0)
 
 
 def server_connection(address: str, database: str) -> Connection:

@@ -90,7 +90,9 @@ class _Holder:
                         channel.send_bytes(_DATA + piece)
                     channel.send_bytes(_END)
                 except LedgerError as error:
-                    channel.send_bytes(_ERROR + msgspec.msgpack.encode((str(error), error.permanent)))
+                    channel.send_bytes(
+                        _ERROR + msgspec.msgpack.encode((str(error), error.permanent, error.code))
+                    )
         self._guests.pop(guest, None)
 
 

@@ -14,7 +14,8 @@ from lanemeter.schemas.errors import ConfigError
 from lanemeter.schemas.settings import DEFAULT_DATABASE
 from lanemeter.sinks.connection import Connection, server_connection
 from lanemeter.sinks.migrate import migrate
-from lanemeter.sinks.rows import CALL_COLUMNS, Rows
+from lanemeter.sinks.rows import Rows
+from lanemeter.sinks.writer import CallWriter
 
 DEFAULT_ADDRESS = "chdb://.lanemeter"
 
@@ -49,17 +50,25 @@ def connect(address: str, database: str) -> Connection:
     return server_connection(address, database)
 
 
+def check_names(database: str, cluster: str | None = None) -> None:
+    for kind, name in (("database", database), ("cluster", cluster or "none")):
+        if not re.fullmatch(r"[A-Za-z_][\w-]*", name, re.ASCII):
+            raise ConfigError(f"the {kind}'s name may hold only letters, digits, `_` and `-`")
+
+
 class Ledger:
     """Safe to use from several threads. Opening it applies any missing migration."""
 
-    def __init__(self, address: str = DEFAULT_ADDRESS, database: str = DEFAULT_DATABASE) -> None:
-        if not re.fullmatch(r"[A-Za-z_][\w-]*", database, re.ASCII):
-            raise ConfigError("the database's name may hold only letters, digits, `_` and `-`")
+    def __init__(
+        self, address: str = DEFAULT_ADDRESS, database: str = DEFAULT_DATABASE, cluster: str | None = None
+    ) -> None:
+        check_names(database, cluster)
         self.address, self.database = address, database
         self.connection = connect(address, database)
+        self.writer = CallWriter(self.connection)
         server = connect(address, "")
         try:
-            self.applied_migrations = migrate(server, self.connection, database)
+            self.applied_migrations = migrate(server, self.connection, database, cluster)
         except BaseException:
             self.close()
             raise
@@ -78,7 +87,7 @@ class Ledger:
     def store(self, rows: Rows) -> None:
         """Return once the rows are on disk. Storing them again changes nothing."""
         if rows.blocks:
-            self.connection.insert("call_versions", CALL_COLUMNS, b"".join(rows.blocks))
+            self.writer.write(b"".join(rows.blocks))
         if rows.rejects:
             self.connection.insert(
                 "reject_versions", Reject.__struct_fields__, ENCODER.encode_lines(rows.rejects)

@@ -2,16 +2,19 @@
 
 import re
 import time
+from functools import cache
 from importlib.resources import files
 
 from lanemeter.sinks.connection import Connection
 from lanemeter.sinks.errors import LedgerError
+from lanemeter.sinks.topology import WHICH_TOPOLOGY, Topology, adapted, create_database
 
 _HISTORY = """CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime('UTC') DEFAULT now())
 ENGINE = ReplacingMergeTree ORDER BY number"""
 _ATTEMPTS = 5
 
 
+@cache
 def migrations() -> dict[int, list[str]]:
     """The statements of each file in migrations/, by the number that its name starts with."""
     found: dict[int, list[str]] = {}
@@ -24,26 +27,38 @@ def migrations() -> dict[int, list[str]]:
     return found
 
 
-def schema_number(connection: Connection) -> int:
-    """The last migration that was applied. Raises when a later release has applied one of its own."""
-    number = int(connection.query("SELECT max(number) FROM migrations", None, "TSV"))
+def refuse_newer(number: int) -> None:
     if number > max(migrations()):
         raise LedgerError(f"the ledger has schema {number}, newer than this release of lanemeter: upgrade it")
+
+
+def schema_number(server: Connection, database: str) -> int:
+    """The last migration that was applied, or 0. Raises when a later release has applied one of its own."""
+    exists = "SELECT count() FROM system.tables WHERE database = {database:String} AND name = 'migrations'"
+    if not int(server.query(exists, {"database": database}, "TSV")):
+        return 0
+    number = int(server.query(f"SELECT max(number) FROM `{database}`.migrations", None, "TSV"))
+    refuse_newer(number)
     return number
 
 
-def migrate(server: Connection, connection: Connection, database: str) -> list[int]:
+def migrate(
+    server: Connection, connection: Connection, database: str, cluster: str | None = None
+) -> list[int]:
     """Apply what is missing and return its numbers. An up-to-date ledger is only read."""
-    exists = "SELECT count() FROM system.tables WHERE database = {database:String} AND name = 'migrations'"
-    is_set_up = int(server.query(exists, {"database": database}, "TSV"))
-    current = schema_number(connection) if is_set_up else 0
-    if not is_set_up:
-        _create(server, f"CREATE DATABASE IF NOT EXISTS `{database}`")
-        _create(connection, _HISTORY)
+    current = schema_number(server, database)
     missing = {number: statements for number, statements in migrations().items() if number > current}
+    if not missing and not cluster:
+        return []
+    exists = "SELECT count() FROM system.databases WHERE name = {database:String}"
+    if cluster or not int(server.query(exists, {"database": database}, "TSV")):
+        _create(server, create_database(database, cluster))
+    topology = Topology(connection.query(WHICH_TOPOLOGY, None, "TSV").decode().strip())
+    if cluster and topology is Topology.SINGLE:
+        raise LedgerError(f"the database {database} exists and is not replicated: choose another name")
     for number, statements in missing.items():
-        for statement in statements:
-            _create(connection, statement)
+        for statement in (_HISTORY, *statements):
+            _create(connection, adapted(statement, topology))
         connection.insert("migrations", ["number"], b"[%d]" % number)
     return list(missing)
 
@@ -55,6 +70,9 @@ def _create(connection: Connection, statement: str) -> None:
             connection.query(statement, None, None)
             return
         except LedgerError as error:
+            if error.lacks_rights:
+                hint = "Tables are missing: run `lanemeter migrate` as a user who may create them"
+                raise LedgerError(f"{error} {hint}", code=error.code) from None
             if error.permanent or attempt == _ATTEMPTS:
                 raise
             time.sleep(0.1 * attempt)

@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from lanemeter.schemas.call import Call, Reject
+from msgspec.structs import asdict
+
+from lanemeter.schemas.call import Call, Reject, unread_call
 from lanemeter.schemas.codec import ENCODER
 
 CALL_COLUMNS = Call.__struct_fields__
+
+
+def _encoded(call: Call) -> bytes:
+    try:
+        return ENCODER.encode_lines([call])
+    except (TypeError, ValueError, RecursionError) as error:
+        return ENCODER.encode_lines([unread_call(asdict(call), f"error:{type(error).__name__}")])
 
 
 @dataclass
@@ -16,10 +25,18 @@ class Rows:
     calls: int = 0
     size: int = 0
     rejects: list[Reject] = field(default_factory=list)
+    unpriced: int = 0
 
     def add(self, calls: list[Call]) -> None:
         if calls:
-            self._append(ENCODER.encode_lines(calls), len(calls))
+            try:
+                block = ENCODER.encode_lines(calls)
+            except (TypeError, ValueError, RecursionError):
+                block = b"".join(map(_encoded, calls))
+            self._append(block, len(calls))
+            self.unpriced += len(
+                [1 for call in calls if call.cost is None and call.unpriced_reason != "failed"]
+            )
 
     def add_lines(self, lines: list[bytes]) -> None:
         """Events instead of calls, when the rows are bound for Kafka."""
@@ -38,4 +55,5 @@ class Rows:
         self.blocks += other.blocks
         self.calls += other.calls
         self.size += other.size
+        self.unpriced += other.unpriced
         self.rejects += other.rejects

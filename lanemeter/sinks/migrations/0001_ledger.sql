@@ -83,6 +83,16 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 
 CREATE VIEW IF NOT EXISTS rejects AS SELECT time, place, size, reason FROM reject_versions FINAL;
 
+-- The hashes of erased identities. Writers blank what matches, so that it cannot come back.
+CREATE TABLE IF NOT EXISTS erasures
+(
+    hash String,
+    erased DateTime('UTC') DEFAULT now()
+)
+ENGINE = ReplacingMergeTree
+ORDER BY hash
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
 -- Whoever changes stored calls says so here every second, so that only one does at a time.
 CREATE TABLE IF NOT EXISTS leases
 (

@@ -1,0 +1,27 @@
+"""When our own code fails on an event, the call is still stored, as `no_usage`, and the others go on."""
+
+from datetime import datetime
+
+import msgspec
+
+from lanemeter.producers.events import trim_event
+from lanemeter.schemas.call import Call, unread_call
+from lanemeter.schemas.errors import BadEvent
+from lanemeter.schemas.event import Event
+from lanemeter.schemas.times import EPOCH
+
+
+def trim_or_drop(event: Event) -> None:
+    """A response that could not be trimmed may hold content, so none of it is kept."""
+    try:
+        trim_event(event)
+    except BadEvent:
+        raise
+    except Exception:
+        event.response = event.response_base64 = event.headers = None
+
+
+def salvaged(event: Event, time: datetime, error: Exception) -> Call:
+    stated = {name: value or "" for name, value in msgspec.structs.asdict(event).items()}
+    stated |= {"key_time": event.time or EPOCH, "time": time, "labels": event.labels or {}}
+    return unread_call(stated, f"error:{type(error).__name__}")
