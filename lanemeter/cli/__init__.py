@@ -17,13 +17,18 @@ _COMMAND_MODULES = (
     "replay",
     "explain",
     "prices",
+    "reconcile",
+    "chargeback",
+    "export",
 )
 _SERVER_EXTRA = {
     "chdb",
     "clickhouse_connect",
+    "dateutil",
     "faust",
     "genai_prices",
     "holidays",
+    "iso4217",
     "prometheus_client",
     "starlette",
     "uvicorn",

@@ -25,6 +25,10 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+class Fixed(Decimal):
+    """An amount that was rounded to a coin, and keeps its trailing zeros when it is printed."""
+
+
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
@@ -36,7 +40,7 @@ def say(message: str) -> None:
 def exact(value: Any) -> Any:
     """A value for JSON, with every amount as decimal text."""
     if isinstance(value, Decimal):
-        return plain(value)
+        return format(value, "f") if isinstance(value, Fixed) else plain(value)
     if isinstance(value, dict):
         return {key: exact(inner) for key, inner in value.items()}
     return [exact(inner) for inner in value] if isinstance(value, list | tuple) else value

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
+from lanemeter.schemas.chargeback import Chargeback
 from lanemeter.schemas.errors import ConfigError
 from lanemeter.schemas.lanes import LANES
 from lanemeter.schemas.prices import Moment, Names, Pricing, Table
@@ -91,6 +92,7 @@ class Config(Table):
     pricing: Pricing = {}
     tenants: list[TenantName] = []
     exclude: list[Exclusion] = []
+    chargeback: Chargeback = Chargeback()
 
     @model_validator(mode="after")
     def _rates_have_currency(self) -> Self:

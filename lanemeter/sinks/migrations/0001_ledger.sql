@@ -189,3 +189,71 @@ SELECT
     c.before AS before, c.after AS after
 FROM call_changes AS c FINAL
 LEFT JOIN replays AS r ON r.run = c.run;
+
+-- Each issue of a chargeback statement: number 1 is the statement, and later numbers are corrections.
+-- `terms` is JSON in the grammar of [chargeback], and `exchange` the rates that were used.
+CREATE TABLE IF NOT EXISTS statement_issues
+(
+    id UInt64,
+    month String,
+    sorted_by String,
+    number UInt32,
+    grouped_by Array(String),
+    zone String,
+    since DateTime('UTC'),
+    until DateTime('UTC'),
+    terms String,
+    exchange String,
+    issued DateTime64(6, 'UTC') DEFAULT now64(6)
+)
+ENGINE = MergeTree
+ORDER BY (month, sorted_by, number)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- Of two issues that were made at once, the first counts.
+CREATE VIEW IF NOT EXISTS statements AS
+SELECT * FROM statement_issues ORDER BY issued, id LIMIT 1 BY month, sorted_by, number;
+
+-- A correction's line holds differences. `team` has what the statement is grouped by, but for the user.
+CREATE TABLE IF NOT EXISTS statement_lines
+(
+    statement UInt64,
+    line UInt64,
+    team Map(String, String),
+    user String,
+    currency String,
+    calls Int64,
+    unpriced Int64,
+    partial Int64,
+    uncharged Int64,
+    cost Nullable(Decimal(38, 18)),
+    list_cost Nullable(Decimal(38, 18)),
+    charge Nullable(Decimal(38, 18)),
+    adjustment Nullable(Decimal(38, 18)),
+    exact_cost Nullable(Decimal(38, 18)),
+    exact_list_cost Nullable(Decimal(38, 18)),
+    exact_charge Nullable(Decimal(38, 18)),
+    exact_adjustment Nullable(Decimal(38, 18)),
+    gaps String
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (statement, line)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- A provider's bill by call, only for as long as `reconcile` joins it with the ledger.
+CREATE TABLE IF NOT EXISTS billed_calls
+(
+    run UInt64,
+    id String CODEC(ZSTD(1)),
+    time DateTime64(6, 'UTC'),
+    model String CODEC(ZSTD(1)),
+    cost Decimal(38, 18) CODEC(ZSTD(1)),
+    prompt Nullable(Int64),
+    output Nullable(Int64),
+    saved DateTime('UTC') DEFAULT now()
+)
+ENGINE = MergeTree
+PARTITION BY run
+ORDER BY time
+TTL saved + INTERVAL 1 DAY
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

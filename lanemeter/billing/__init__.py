@@ -1,0 +1,1 @@
+"""The month close: reconcile with the provider's bill, charge teams, export."""

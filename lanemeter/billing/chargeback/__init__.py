@@ -1,0 +1,1 @@
+"""Charge teams for a month, and keep what was issued."""

@@ -1,0 +1,153 @@
+"""Work out a month's exact costs and charges from the ledger as it is now."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from lanemeter.billing.chargeback.lines import Gap, Lines
+from lanemeter.billing.chargeback.tariff import Sale, Tariff
+from lanemeter.billing.chargeback.terms import Adjustment, Exchange, Terms
+from lanemeter.billing.currencies import ZERO, unit_named
+from lanemeter.billing.streaming import each_row
+from lanemeter.schemas.codec import Json
+from lanemeter.schemas.errors import LanemeterError
+from lanemeter.schemas.spend import TOKENS
+from lanemeter.schemas.times import EPOCH
+from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.selection import Parameters, Selection, attribute
+
+_TICK = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a statement is about."""
+
+    month: str
+    by: tuple[str, ...]
+    zone: ZoneInfo
+
+    @property
+    def days(self) -> tuple[date, date]:
+        """The first, and that of the next month."""
+        first = date.fromisoformat(f"{self.month}-01")
+        return first, (first + timedelta(days=31)).replace(day=1)
+
+    @property
+    def span(self) -> tuple[datetime, datetime]:
+        return self.start_of(self.days[0]), self.start_of(self.days[1])
+
+    def start_of(self, day: date) -> datetime:
+        return datetime.combine(day, time(), self.zone).astimezone(UTC)
+
+
+class Month:
+    def __init__(self, ledger: Ledger, subject: Subject, terms: Terms) -> None:
+        self.lines, self.exchange = Lines(), Exchange(terms)
+        self._subject, self._terms, self._tariff = subject, terms, Tariff(terms.tariff)
+        self._gaps: dict[tuple[tuple[str, ...], str, str, str, str], Gap] = {}
+        # For spreading adjustments: each team's cost by currency, on all routes and on those that are named.
+        self._costs: dict[tuple[str | None, str], dict[tuple[str, ...], Decimal]] = defaultdict(dict)
+        self._adjusted = {adjustment.route for adjustment in terms.adjustments}
+        for group in self._groups(ledger):
+            self._add(group, EPOCH + group["moment"] * _TICK)
+        for adjustment in terms.adjustments:
+            self._spread(adjustment)
+        self._place_unpriced()
+
+    def _groups(self, ledger: Ledger) -> Iterator[Json]:
+        subject, parameters = self._subject, Parameters()
+        stand_ins = self._tariff.stand_ins(*subject.span, map(subject.start_of, self.exchange.dates))
+        starts, values = (
+            parameters.bind([(moment - EPOCH) // _TICK for moment in moments], "Array(Int64)")
+            for moments in (stand_ins.keys(), stand_ins.values())
+        )
+        slot = f"roundDown(toUnixTimestamp64Micro(time), {starts})"
+        keys = {
+            "team": f"[{', '.join(attribute(name, parameters) for name in subject.by)}]",
+            "moment": f"transform({slot}, {starts}, {values}, toInt64(0))",
+            "unknown": "cost IS NULL",
+            "listed": "cost_source = 'list'",
+            "flag": "arrayFirst(name -> has(flags, name), ['incomplete', 'unpriced_lane'])",
+            "model_name": "model" if self._terms.tariff else "if(unknown OR flag != '', model, '')",
+        } | (self._tariff.keys(parameters) if self._terms.tariff else {})
+        columns = [f"{sql} AS {name}" for name, sql in keys.items()]
+        columns += [f"sum({name}) AS sum_{name}" for name in ("calls", *TOKENS)]
+        columns += ["sumMap(finer_lanes) AS finer"] * bool(self._terms.tariff)
+        return each_row(
+            ledger,
+            f"""SELECT route, currency, unpriced_reason, count() AS parts, sum(cost) AS spend,
+                {", ".join(columns)}
+            FROM call_parts
+            WHERE {Selection(*subject.span).where(parameters)} AND unpriced_reason != 'failed'
+            GROUP BY route, currency, unpriced_reason, {", ".join(keys)}""",
+            **parameters,
+        )
+
+    def _add(self, group: Json, moment: datetime) -> None:
+        team, day = tuple(group["team"]), moment.astimezone(self._subject.zone).date()
+        sale = self._tariff.sell(group, moment) if self._terms.tariff else None
+        by_tariff, home = sale is not None, ""
+        if not group["unknown"]:
+            spend = Decimal(group["spend"])
+            cost, home = self.exchange.convert(spend, group["currency"], day, is_cost=True)
+            self.lines[team, home].put("cost", cost)
+            self.lines[team, home].put("list_cost", cost * group["listed"])
+            for route in self._adjusted & {None, group["route"]}:
+                self._costs[route, home][team] = self._costs[route, home].get(team, ZERO) + cost
+            if sale is None and (self._terms.markup is not None or not self._terms.tariff):
+                sale = Sale(spend * (1 + (self._terms.markup or 0)), group["currency"], False)
+        if sale is not None:
+            charge, home = self.exchange.convert(sale.amount, sale.currency, day)
+            self.lines[team, home].put("charge", charge)
+        line, calls = self.lines[team, home], group["sum_calls"]
+        is_partial = bool(group["flag"] or (sale and sale.partial)) and not group["unpriced_reason"]
+        line.calls += calls
+        line.unpriced += calls * bool(group["unpriced_reason"])
+        line.partial += calls * is_partial
+        line.uncharged += calls * (sale is None)
+        if reason := _gap_in(group, sale):
+            is_whole = by_tariff and sale is not None and not sale.partial and group["flag"] != "incomplete"
+            charged = "no" if sale is None else "by the tariff" if is_whole else "in part"
+            key = team, group["route"], group["model_name"], reason, charged
+            gap = self._gaps.setdefault(key, Gap(*key[1:]))
+            gap.calls += group["parts"]
+            gap.tokens += sum(group[f"sum_{name}"] for name in TOKENS[:4])
+
+    def _spread(self, adjustment: Adjustment) -> None:
+        last_day = self._subject.days[1] - timedelta(days=1)
+        amount, currency = self.exchange.convert(adjustment.amount, adjustment.currency, last_day)
+        costs = self._costs[adjustment.route, unit_named(currency)]
+        whole = sum(costs.values(), ZERO)
+        if amount and not whole:
+            raise LanemeterError(
+                f"the adjustment of {adjustment} has no such cost in {self._subject.month} to follow"
+            )
+        for team, cost in costs.items():
+            if amount and cost:
+                self.lines[team, currency].put("adjustment", amount * cost / whole)
+
+    def _place_unpriced(self) -> None:
+        """Calls with no amount have no currency. They are counted and listed on their team's first line."""
+        homes: dict[tuple[str, ...], str] = {}
+        for team, currency in sorted(self.lines):
+            homes[team] = homes.get(team) or currency
+        for team, home in homes.items():
+            if home and (team, "") in self.lines and not any(self.lines[team, ""].exact.values()):
+                unpriced = self.lines.pop((team, ""))
+                unpriced.exact = {}
+                self.lines[team, home].add(unpriced)
+        for key in sorted(self._gaps):
+            self.lines[key[0], homes[key[0]]].gaps.append(self._gaps[key])
+
+
+def _gap_in(group: Json, sale: Sale | None) -> str:
+    """Why the group's cost or charge is not known in full, if it is not."""
+    if group["unknown"]:
+        return str(group["unpriced_reason"] or "no_price")
+    if sale is None:
+        return "no_tariff"
+    return str(group["flag"] or "no_tariff_lane" * sale.partial)

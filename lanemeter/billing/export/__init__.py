@@ -1,0 +1,1 @@
+"""Write calls and costs to files for other tools."""

@@ -1,0 +1,1 @@
+"""Say why the bill and the ledger differ."""
