@@ -85,6 +85,7 @@ def replay(
         if any(getattr(context.get_parameter_source(p), "name", "") == "COMMANDLINE" for p in context.params):
             raise typer.BadParameter(f"put the options after `replay {context.invoked_subcommand}`")
         return
+    from lanemeter.billing.chargeback.statements import touched
     from lanemeter.processors.parallel import collect_garbage_rarely
     from lanemeter.processors.replay import differences, running
     from lanemeter.processors.replay.compare import Comparison
@@ -137,6 +138,8 @@ def replay(
             with progress("Replaying", size, "records") as advance:
                 outcome = running.total(running.from_topic(topic, comparison, advance), groups, run)
         _show(outcome, number, fmt)
+        if names := touched(ledger, outcome.differences.quarter_hours):
+            say(f"Issued statements that this touches: {'; '.join(names)}. They will show corrections.")
     raise typer.Exit(1 if outcome.held_back else 0)
 
 
