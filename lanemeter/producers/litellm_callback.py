@@ -4,6 +4,7 @@ Calls are metered from the wire. LiteLLM's own record is used only for those tha
 its cache, and providers that it reaches by other means than httpx.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,10 +19,18 @@ from lanemeter.producers.producer import Producer, shared_producer
 from lanemeter.producers.recording import Recording
 from lanemeter.schemas.codec import Json
 
-# Our notes in a call's details. They are plain data, because other callbacks copy and serialise them.
-_ATTRIBUTION = "lanemeter_attribution"
-_LAST_ATTEMPT = "lanemeter_last_attempt"
-_EMITTED = "lanemeter_emitted"
+# A request's unknown parameters are copied into its details, where they replace whatever has their name, even
+# `litellm_params`. So we note what we rely on beforehand, under a name that a client cannot know.
+_NOTES = f"lanemeter_{os.urandom(8).hex()}"
+
+
+def _notes(details: Json) -> Json:
+    notes: Json = details.setdefault(_NOTES, {})
+    return notes
+
+
+def _deployment(details: Json) -> Json:
+    return _notes(details).get("deployment") or deployment_of(details.get("litellm_params"))
 
 
 class LiteLLMCallback(CustomLogger):
@@ -33,17 +42,24 @@ class LiteLLMCallback(CustomLogger):
         self._keys = {"gateway": "litellm", **keys}
         listen(_recorder)
 
+    async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> None:
+        if details := getattr(kwargs.get("litellm_logging_obj"), "model_call_details", None):
+            notes = _notes(details)
+            notes["caller"] = combine(notes.get("caller", {}), caller_of(kwargs))
+            if kwargs.get("model_info"):
+                notes["deployment"] = deployment_of(kwargs)
+
     def log_pre_api_call(self, model: Any, messages: Any, kwargs: Json) -> None:
-        kwargs.setdefault(_ATTRIBUTION, current_attribution())  # the rest may happen later, or elsewhere
+        _notes(kwargs).setdefault("attribution", current_attribution())  # the rest may happen elsewhere
 
     def log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
         # Had the last attempt on the wire failed, this success would have come by another way.
-        attempt = kwargs.get(_LAST_ATTEMPT)
+        attempt = _notes(kwargs).get("last_attempt")
         if attempt is None or attempt.get("status", 0) >= 400 or kwargs.get("cache_hit"):
             self._emit_record(kwargs)
 
     def log_failure_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
-        if _LAST_ATTEMPT not in kwargs:
+        if "last_attempt" not in _notes(kwargs):
             self._emit_record(kwargs)
 
     async def async_log_success_event(
@@ -62,18 +78,18 @@ class LiteLLMCallback(CustomLogger):
         if (
             request.url.host in address.lower() or not address
         ):  # else a hook's own call, such as a guardrail's
-            found = combine(found, deployment_of(details))
+            found = combine(found, _deployment(details))
         recording = Recording(self._producer, combine(found, self._known(calls)))
         for call in calls:  # a call that LiteLLM translates to another API is logged at both levels
-            call[_LAST_ATTEMPT] = recording.keys
+            _notes(call)["last_attempt"] = recording.keys
         return recording
 
     def _emit_record(self, details: Json) -> None:
         try:
             keys = call_of(details)
-            if keys and details.get(_EMITTED) != keys["id"]:  # the sync and the async hook may both fire
-                details[_EMITTED] = keys["id"]
-                keys = combine(combine(keys, deployment_of(details)), self._known([details]))
+            if keys and _notes(details).get("emitted") != keys["id"]:  # sync and async hooks may both fire
+                _notes(details)["emitted"] = keys["id"]
+                keys = combine(combine(keys, _deployment(details)), self._known([details]))
                 self._producer.submit(keys, current_attribution())
         except Exception as error:
             self._producer.warn(f"could not read LiteLLM's record of a call: {type(error).__name__}")
@@ -81,7 +97,9 @@ class LiteLLMCallback(CustomLogger):
     def _known(self, calls: list[Json]) -> Json:
         keys: Json = self._keys
         for details in reversed(calls):
-            keys = combine(combine(keys, details.get(_ATTRIBUTION, {})), caller_of(details))
+            notes = _notes(details)
+            caller = notes.get("caller") or caller_of(details.get("litellm_params"))
+            keys = combine(combine(keys, notes.get("attribution", {})), caller)
         return keys
 
 

@@ -27,20 +27,21 @@ _APIS = {
     "_arealtime": "realtime",
     "_aresponses_websocket": "responses",
 }
+_MOCK_KEYS = ("mock-key", "my-secret-key")  # the only trace that `mock_response` leaves
 
 
-def _metadata(details: Json) -> list[Json]:
-    found = (dig(details, "litellm_params", name) for name in ("litellm_metadata", "metadata"))
+def _metadata(parameters: object) -> list[Json]:
+    found = (dig(parameters, name) for name in ("litellm_metadata", "metadata"))
     return [metadata for metadata in found if type(metadata) is dict]
 
 
-def caller_of(details: Json) -> Json:
+def caller_of(parameters: object) -> Json:
     """Whose key made the call, and the name that it asked for."""
     # A client can put any JSON in a request's metadata, but only the proxy can put an object there.
-    ours = (each for each in _metadata(details) if hasattr(each.get("user_api_key_auth"), "team_id"))
+    ours = (each for each in _metadata(parameters) if hasattr(each.get("user_api_key_auth"), "team_id"))
     metadata = next(ours, None)
     if metadata is None:
-        groups = (each["model_group"] for each in _metadata(details) if each.get("model_group"))
+        groups = (each["model_group"] for each in _metadata(parameters) if each.get("model_group"))
         return {"labels": {"model_group": group}} if (group := next(groups, None)) else {}
     key = metadata["user_api_key_auth"]
     labels = {
@@ -62,10 +63,9 @@ def _fingerprint(key: str | None) -> str | None:
     return key and hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
 
 
-def deployment_of(details: Json) -> Json:
+def deployment_of(parameters: object) -> Json:
     """The route and region that the deployment names in its `model_info`."""
-    info = dig(details, "litellm_params", "model_info")
-    return {key: dig(info, f"lanemeter_{key}") for key in ("route", "region")}
+    return {key: dig(parameters, "model_info", f"lanemeter_{key}") for key in ("route", "region")}
 
 
 def address_of(details: Json) -> str:
@@ -76,7 +76,7 @@ def call_of(details: Json) -> Json | None:
     """What LiteLLM says of a call that we did not see on the wire. None if it can have cost nothing."""
     record, kind = details.get("standard_logging_object"), str(details.get("call_type"))
     api = _APIS.get(kind) or _APIS.get(kind.removeprefix("a"))
-    if not record or not api or dig(details, "litellm_params", "mock_response"):
+    if not record or not api or details.get("api_key") in _MOCK_KEYS:
         return None
     provider = record.get("custom_llm_provider") or "litellm"
     # The call id alone is the client's to choose, and a fallback shares it.

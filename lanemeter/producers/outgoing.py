@@ -73,6 +73,8 @@ def _trimmed(event: Event) -> bytes:
 def _plain(response: object) -> object:
     if isinstance(response, bytes | bytearray | memoryview):
         return bytes(response)
+    if isinstance(response, tuple):
+        response = list(response)
     return msgspec.to_builtins(response, builtin_types=(Decimal,), str_keys=True, enc_hook=_from_sdk)
 
 

@@ -12,6 +12,8 @@ from lanemeter.producers.streams import ResponseTrimmer
 from lanemeter.producers.trim import trim_headers
 from lanemeter.schemas.codec import Json
 
+READ_BYTES = 64 * 1024  # reading each small chunk as it comes would cost twice as much
+
 _MEDIA = ("audio/", "image/", "video/")
 # Gateways that answer from their cache repeat the first answer's counts, and say so only in a header.
 _CACHE_STATUS_HEADERS = ("cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
@@ -21,6 +23,7 @@ class Recording:
     def __init__(self, producer: Producer, keys: Json) -> None:
         self.keys = combine(current_attribution(), {"id": new_id(), "time": datetime.now(UTC), **keys})
         self.reached_end = False
+        self.unread = bytearray()
         self._producer = producer
         self._trimmer = ResponseTrimmer()
         self._decoders: list[Decode] = []
@@ -40,6 +43,13 @@ class Recording:
             self._producer.warn(f"cannot read a compressed response: install {error.name}")
 
     def feed(self, piece: bytes) -> None:
+        self.unread += piece
+        if len(self.unread) >= READ_BYTES:
+            self.read()
+
+    def read(self) -> None:
+        piece = bytes(self.unread)
+        self.unread.clear()
         if self._reading:
             try:
                 for decode in self._decoders:
@@ -54,6 +64,7 @@ class Recording:
                 return
         except IndexError:
             return
+        self.read()
         response = None
         try:
             response = self._trimmer.finish() or None

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from lanemeter.producers.context import combine
 from lanemeter.producers.endpoints import call_at, model_asked_for, served_by
 from lanemeter.producers.producer import Producer, shared_producer
-from lanemeter.producers.recording import Recording
+from lanemeter.producers.recording import READ_BYTES, Recording
 from lanemeter.producers.tally import log
 from lanemeter.schemas.codec import Json
 from lanemeter.schemas.errors import ConfigError
@@ -28,6 +28,8 @@ def attach(client: Client, producer: Producer | None = None, **keys: Any) -> Cli
     Its proxies, limits and certificates stay as they are. `keys`, such as `route`, go into each event.
     """
     for http in _http_clients(client):
+        if hasattr(http, "_loop_clients"):
+            _attach_in_every_loop(http, lambda inner: attach(inner, producer, **keys))
         http._transport = transport(http._transport, producer, **keys)
         http._mounts = {
             url: inner and transport(inner, producer, **keys) for url, inner in http._mounts.items()
@@ -64,6 +66,14 @@ def _http_clients(client: Any) -> list[Any]:
     own = {"transport": google._async_httpx_client._transport}
     options.async_client_args = {**(options.async_client_args or {}), **own}
     return [google._httpx_client, google._async_httpx_client]
+
+
+def _attach_in_every_loop(http: Any, meter: Callable[[Any], Any]) -> None:
+    """google-genai's async client sends through a new client in each event loop."""
+    new_client = http._inner_client_cls
+    http._inner_client_cls = lambda **options: meter(new_client(**options))
+    for inner in list(http._loop_clients.values()):
+        meter(inner)
 
 
 class MeteredTransport:
@@ -152,20 +162,24 @@ class _Tee:
         self._finish = weakref.finalize(self, recording.finish)  # also for a stream that nobody closes
 
     def __iter__(self) -> Iterator[bytes]:
-        feed = self._recording.feed
+        unread = self._recording.unread
         try:
             for chunk in self._stream:
-                feed(chunk)
+                unread += chunk  # `feed`, without the cost of a call
+                if len(unread) >= READ_BYTES:
+                    self._recording.read()
                 yield chunk
             self._recording.reached_end = True
         finally:
             self._end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        feed, chunks = self._recording.feed, aiter(self._stream)
+        unread, chunks = self._recording.unread, aiter(self._stream)
         try:
             async for chunk in chunks:
-                feed(chunk)
+                unread += chunk
+                if len(unread) >= READ_BYTES:
+                    self._recording.read()
                 yield chunk
             self._recording.reached_end = True
         finally:

@@ -1,0 +1,3 @@
+module example/lanemeter
+
+go 1.24
