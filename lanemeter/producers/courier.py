@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from lanemeter.producers.destinations import Connection, Destination, TooLarge
-from lanemeter.producers.spool import Spool
+from lanemeter.producers.destinations import SENDING_THREAD, Connection, Destination, TooLarge
+from lanemeter.producers.spool import Spool, whole_lines
 from lanemeter.producers.tally import Tally, log
 from lanemeter.schemas.errors import LanemeterError
 
@@ -69,7 +69,7 @@ class Courier:
             self._on_start()
             try:
                 threading.Thread(target=self._keep_storing, name="lanemeter-spool", daemon=True).start()
-                threading.Thread(target=self._keep_sending, name="lanemeter-send", daemon=True).start()
+                threading.Thread(target=self._keep_sending, name=SENDING_THREAD, daemon=True).start()
             except RuntimeError:  # Python is exiting, or out of threads
                 self._started = self._store_is_due = False
 
@@ -201,11 +201,11 @@ class Courier:
         with self.spool.claim(name) as contents:
             if not contents:
                 return
-            *lines, torn = contents.split(b"\n")
+            lines, damaged = whole_lines(contents)
             if lines:
                 self._send(lines)
-        if torn:
-            self.tally.drop("half written to the spool when its process died")
+        if damaged:
+            self.tally.drop("damaged in the spool, as by a crash while writing", damaged)
 
     def _send(self, lines: list[bytes]) -> None:
         self._connection = self._connection or self._destination.connect()

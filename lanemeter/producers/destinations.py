@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 from lanemeter.schemas.errors import ConfigError, LanemeterError
 from lanemeter.schemas.settings import KafkaSettings
 
+SENDING_THREAD = "lanemeter-send"
+
 
 class TooLarge(LanemeterError):
     """The destination takes fewer bytes at a time."""

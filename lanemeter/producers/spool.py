@@ -9,10 +9,13 @@ import fcntl
 import os
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from io import FileIO
 from pathlib import Path
+
+import msgspec
 
 SUFFIX = ".v1.jsonl"
 _FILE_BYTES = 2**20
@@ -21,6 +24,25 @@ _FILE_BYTES = 2**20
 class SpoolFull(OSError):
     def __str__(self) -> str:
         return "it is full"
+
+
+class _AnyObject(msgspec.Struct):
+    pass
+
+
+_check_line = msgspec.json.Decoder(_AnyObject).decode
+
+
+def whole_lines(contents: bytes) -> tuple[list[bytes], int]:
+    """A file's events, and how many of its lines are damaged. One of those must not hold up the rest."""
+    whole, damaged = [], 0
+    for line in filter(bytes.strip, contents.removeprefix(BOM_UTF8).splitlines()):
+        try:
+            _check_line(line)
+            whole.append(line)
+        except (ValueError, RecursionError):
+            damaged += 1
+    return whole, damaged
 
 
 class Spool:

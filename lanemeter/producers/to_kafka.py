@@ -1,6 +1,7 @@
 """Send events to Kafka from a thread that has no event loop."""
 
 import asyncio
+import logging
 import selectors
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,11 +9,15 @@ from typing import Any
 
 from aiokafka.errors import MessageSizeTooLargeError
 
-from lanemeter.producers.destinations import TooLarge
+from lanemeter.producers.destinations import SENDING_THREAD, TooLarge
 from lanemeter.producers.kafka import KafkaSender, KafkaUnavailable
 from lanemeter.schemas.settings import KafkaSettings
 
 _TIMEOUT_SECONDS = 15
+
+# In an outage aiokafka would write thirty lines a second to the gateway's log. We log the cause ourselves.
+for _name in ("aiokafka", "aiokafka.cluster", "aiokafka.conn", "aiokafka.producer.sender"):
+    logging.getLogger(_name).addFilter(lambda record: record.threadName != SENDING_THREAD)
 
 
 class _ThisThread(ThreadPoolExecutor):

@@ -169,8 +169,17 @@ def test_a_spool_in_the_first_format_is_sent(new_producer, collector, spool, pri
         ("stream", "acme", (100, 900, 200, 50), "0.0119"),
         ("charge", "zoë", (10, 0, 0, 2), "0.123456789012345678"),
     ]
-    assert producer.stats().dropped_by_reason == {"half written to the spool when its process died": 1}
+    assert producer.stats().dropped_by_reason == {"damaged in the spool, as by a crash while writing": 1}
     assert list(spool.iterdir()) == [later]
+
+
+def test_a_damaged_line_in_the_spool_holds_nothing_up(new_producer, collector, spool):
+    spool.mkdir()
+    good = [b'{"route":"r","id":"%d"}' % number for number in range(2)]
+    (spool / "1-a.v1.jsonl").write_bytes(b"\n".join([good[0] + b"\r", b"", b"\0" * 99, b"[1]", good[1]]))
+    producer = new_producer()
+    assert producer.flush()
+    assert (collector.lines, producer.stats().dropped) == (good, 2)
 
 
 def test_exit_flushes(script, collector, spool):

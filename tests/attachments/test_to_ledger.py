@@ -86,8 +86,19 @@ def test_every_attachment_gives_the_same_rows(cli, ledger, sql, new_producer, up
     assert MARKER not in stored + server.output()
 
 
+def test_the_collector_gives_a_receipt_for_calls_that_it_already_has(cli, ledger, sql, new_producer):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    producer = new_producer(url)
+    cli.start("serve", "--port", port, env=ledger)
+    for _ in range(2):
+        for _ in range(2):
+            producer.emit("r", chat()[0], id="again")
+        assert producer.flush(60)
+    assert (producer.stats().delivered, sql("SELECT id FROM lanemeter.calls")) == (4, [{"id": "again"}])
+
+
 def test_a_kafka_outage_changes_no_response_and_loses_no_call(
-    own_broker, cli, ledger, sql, new_producer, upstream, spool
+    own_broker, cli, ledger, sql, new_producer, upstream, spool, caplog
 ):
     settings = KafkaSettings(own_broker.servers)
     producer = new_producer(settings)
@@ -130,6 +141,7 @@ def test_a_kafka_outage_changes_no_response_and_loses_no_call(
     )
     assert during.emitted > before.emitted
     assert waiting
+    assert len(caplog.records) < 10
     assert producer.flush()
     assert MARKER.encode() not in waiting + b"".join(read_topic(settings))
     cli("migrate", env=ledger)
