@@ -103,3 +103,14 @@ def cli(tmp_path, tmp_path_factory):
     """`cli(*args)` runs lanemeter in tmp_path, and `cli.start(*args)` runs it in the background."""
     with closing(Cli(tmp_path, tmp_path_factory.mktemp("output"))) as runner:
         yield runner
+
+
+@pytest.fixture(params=["embedded", "http"])
+def ledger_cli(request, cli, database):
+    """`cli` with each kind of ledger in turn."""
+    if request.param == "http":
+        cli.env = {
+            "LANEMETER_CLICKHOUSE": request.getfixturevalue("clickhouse_url"),
+            "LANEMETER_DATABASE": database,
+        }
+    return cli

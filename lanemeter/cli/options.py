@@ -48,7 +48,7 @@ class LedgerOptions:
     database: Annotated[str, setting("database", "The ClickHouse database.")] = DEFAULT_DATABASE
 
     def open(self, create: bool = False, cluster: str | None = None) -> "Ledger":
-        """Only commands that write may create an embedded ledger: an empty one would read as no spend."""
+        """Only commands that write create an embedded ledger: an empty one would read as no spend."""
         import clickhouse_connect  # noqa: F401  (without the server extra, fail before making a folder)
 
         from lanemeter.sinks.ledger import DEFAULT_ADDRESS, Ledger, embedded_folder

@@ -59,7 +59,8 @@ def show(
             f"{key} {'is unmetered' if quote.unmetered else 'has no price'} at {time.isoformat()}"
         )
     card = period.card(time, prompt_tokens, 0)
-    print(printable(f"{key} at {time.isoformat()}: {card.source} price {card.name}, in {card.currency}\n"))
+    print(printable(f"{key} at {time.isoformat()}: {card.source} price {card.name}, in {card.currency}"))
+    print()
     sources = {lane: card.rate_source(lane) for lane in LANES if lane in MAIN_LANES or lane in card.own_rates}
     rows = [
         {"lane": lane, "rate": card.own_rates[source], "per": LANES[lane].per, "note": ""}

@@ -57,7 +57,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     try:
         with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
             is_gzip = file.peek(2).startswith(b"\x1f\x8b")
-            yield BufferedReader(gzip.GzipFile(fileobj=file)) if is_gzip else file, file  # type: ignore[type-var]
+            yield BufferedReader(gzip.GzipFile(fileobj=file)) if is_gzip else file, file
     except BrokenPipeError:
         raise
     except (OSError, EOFError, zlib.error) as error:
@@ -93,7 +93,7 @@ def _lines(source: str, file: IO[bytes], data: bytes) -> Iterator[Chunk]:
 
 
 def _values(source: str, file: IO[bytes], start: bytes, unit: str) -> Iterator[Chunk]:
-    """Values that span lines or share them. After a broken one, reading goes on at a line that opens another."""
+    """Values that span or share lines. After a broken one, reading goes on at a line that opens another."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text, more, line, item = "", start, 1, 0
     while text or more:

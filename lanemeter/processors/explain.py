@@ -7,7 +7,7 @@ from lanemeter.processors.dialects.spellings import fields_read
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.normalise import normalise
 from lanemeter.processors.pricing.describe import describe_rule
-from lanemeter.schemas.call import Call, Part, lanes_of, public_columns
+from lanemeter.schemas.call import Call, Part, lanes_of, parts_of, public_columns
 from lanemeter.schemas.codec import Json, decode
 from lanemeter.schemas.event import parse_event
 from lanemeter.schemas.lanes import LANES
@@ -21,7 +21,7 @@ WHERE id = {id:String} AND time = {time:DateTime64(6, 'UTC')} ORDER BY run"""
 
 
 def explain(ledger: Ledger, meter: Meter, call_id: str, tenant: str | None = None) -> list[Json]:
-    """One explanation for each call with this id, with money as decimal text. `tenant` hides the others' calls."""
+    """One for each call with this id, with money as decimal text. `tenant` hides the others' calls."""
     calls = [call for call in calls_with_id(ledger, call_id) if tenant is None or call.tenant == tenant]
     return [_explanation(ledger, meter, call, tenant) for call in calls]
 
@@ -43,7 +43,7 @@ def _explanation(ledger: Ledger, meter: Meter, call: Call, tenant: str | None) -
         "call": public_columns(call),
         "event": call.event,
         "fields": [field for reading in readings for field in _fields(reading)],
-        "parts": [_arithmetic(part) | {"rules": rules.get(part.price, [])} for part in call.parts or [call]],
+        "parts": [_arithmetic(part) | {"rules": rules.get(part.price, [])} for part in parts_of(call)],
         "replay_would_give": None if is_current else public_columns(now),
         "earlier_versions": [
             {

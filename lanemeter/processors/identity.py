@@ -30,11 +30,7 @@ def has_response_id(event: Event) -> bool:
 def line_digest(line: bytes) -> str:
     """A hash of an untrimmed line that white space and a byte-order mark do not change."""
     compact = msgspec.json.format(mend_surrogates(line.removeprefix(b"\xef\xbb\xbf")), indent=-1)
-    return digest(compact).hexdigest()
-
-
-def digest(data: bytes = b"") -> blake2b:
-    return blake2b(data, digest_size=16)
+    return blake2b(compact, digest_size=16).hexdigest()
 
 
 def _body(event: Event) -> Json:

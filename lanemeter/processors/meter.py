@@ -97,7 +97,7 @@ class Meter:
         if period is None and reading is not first and "usage_breakdown" in first.body:
             period = self.quote(event, route, first).schedule.period(time)  # a price for the compound itself
         prompt = reading.uncached + reading.cache_read + reading.cache_write
-        return period and period.card(time, prompt, reading.output)
+        return period.card(time, prompt, reading.output) if period else None
 
     def _price_part(
         self, event: Event, time: datetime, route: Route, r: Reading, first: Reading | None
@@ -159,7 +159,7 @@ class Meter:
             if period is not None:
                 card: Card | None = period.card(time, r.uncached + r.cache_read + r.cache_write, r.output)
             else:
-                card = first and self.card(event, time, route, r, first)
+                card = self.card(event, time, route, r, first) if first else None
             _apply(card, call, r)
         return call
 

@@ -68,7 +68,7 @@ def _chat_head(u: Usage, kind: str) -> Json:
 
 
 def chat(u: Usage) -> Json:
-    message = {"role": "assistant", "content": u.text, "refusal": None, "annotations": []}
+    message: Json = {"role": "assistant", "content": u.text, "refusal": None, "annotations": []}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
     return _chat_head(u, "chat.completion") | {"choices": [choice], "usage": _chat_usage(u)}
 
@@ -150,7 +150,7 @@ def messages(u: Usage) -> Json:
 
 def messages_stream(u: Usage) -> str:
     body = messages(u)
-    start = body | {"content": [], "stop_reason": None, "usage": body["usage"] | {"output_tokens": 1}}
+    start: Json = body | {"content": [], "stop_reason": None, "usage": body["usage"] | {"output_tokens": 1}}
     deltas = [{"type": "text_delta", "text": word} for word in u.words]
     return _sse(
         [

@@ -7,7 +7,7 @@ from lanemeter.producers.trim import trim_headers
 from lanemeter.schemas.codec import encode
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import Event
-from lanemeter.schemas.limits import MAX_TRIMMED_BYTES
+from lanemeter.schemas.limits import MAX_DEPTH, MAX_TRIMMED_BYTES
 
 
 def trim_event(event: Event) -> None:
@@ -28,8 +28,16 @@ def encode_event(event: Event) -> bytes:
     """One line of JSON, for an event that has been trimmed."""
     try:
         line = encode(event)
+        too_deep = line.count(b"{") + line.count(b"[") > MAX_DEPTH and _depth(event.response) > MAX_DEPTH
     except RecursionError:
-        raise BadEvent("nested too deeply") from None
+        too_deep = True
+    if too_deep:
+        raise BadEvent(f"nested too deeply: the limit is {MAX_DEPTH} levels")
     if len(line) > MAX_TRIMMED_BYTES:
         raise BadEvent(f"larger than the limit of {MAX_TRIMMED_BYTES:,} bytes after trimming")
     return line
+
+
+def _depth(value: object) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)

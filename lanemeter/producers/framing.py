@@ -20,6 +20,7 @@ _SSE_START = re.compile(rb"(data|event|id|retry)?:")
 _EVENT_TYPE = re.compile(rb":(event-type|exception-type)\x07(..)", re.DOTALL)
 _BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 _read_item = json.JSONDecoder(parse_float=exact_number).raw_decode
+_NO_BLANK_LINES = 2**20  # bytes after which we take it that the server leaves them out
 _EDGE = 4  # the model is in a stream's first few events, and its ending in the last few
 
 
@@ -41,8 +42,9 @@ def server_sent_events(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
     if b"\r" in buffer:
         held = b"\r" if buffer.endswith(b"\r") and not last else b""  # its line feed may be yet to come
         buffer = buffer.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
-    # An event that is worth reading starts at a `data:` line and ends at the next one or at a blank line.
-    cut = len(buffer) if last else buffer.rfind(b"\n\n") + 1 or buffer.rfind(b"\ndata:") + 1
+    cut = len(buffer) if last else buffer.rfind(b"\n\n") + 1
+    if not cut and len(buffer) > _NO_BLANK_LINES:
+        cut = buffer.rfind(b"\ndata:") + 1
     text, events, resume = b"\n" + buffer[:cut], [], 0
     for start in _worth_reading(text, b"\ndata:"):
         if start < resume:

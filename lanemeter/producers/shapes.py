@@ -60,9 +60,9 @@ USAGE_KEYS = _named(
 )
 _TEXT_KEYS = _named(
     TEXT,
-    """id responseId response_id generation_id model modelVersion model_version provider object type event_type
-    status service_tier created created_at createTime stop_reason stopReason finish_reason done_reason
-    completionReason""",
+    """id responseId response_id generation_id model modelVersion model_version provider object type
+    event_type status service_tier created created_at createTime stop_reason stopReason finish_reason
+    done_reason completionReason""",
 )
 
 _CHOICES = _each(_only(finish_reason=TEXT, usage=USAGE))

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from lanemeter.producers.framing import Framing, framing_of, vendor_event
+from lanemeter.producers.skim import skim
 from lanemeter.producers.stream_events import DONE, REALTIME_BILL, bears_usage, ending, overlay, served_as
 from lanemeter.producers.trim import trim_body
-from lanemeter.schemas.codec import Json, parse
+from lanemeter.schemas.codec import Json
 from lanemeter.schemas.limits import MAX_EVENT_BYTES
 
 _READ_EVERY = 128 * 1024
@@ -44,7 +45,11 @@ class KeptEvents:
                 self._events.pop()
             self._running = event if self._usage_seen and not ends else None
             self._usage_seen = True
-        elif ends or served_as(event) not in (self._served, (None, None)):
+        elif (
+            ends
+            or served_as(event) not in (self._served, (None, None))
+            or (not self._events and "id" in event)
+        ):
             self._served = served_as(event)
             self._running = None
         else:
@@ -77,7 +82,7 @@ class ResponseTrimmer:
         """A trimmed body, or a list of trimmed events. What cannot be read is a stream that never ended."""
         self._read(last=True)
         if self._framing is None:
-            body = parse(bytes(self._buffer))
+            body = skim(bytes(self._buffer))
             if type(body) is dict:
                 return trim_body(body)
         return self._kept.result()

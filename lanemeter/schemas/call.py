@@ -1,5 +1,6 @@
 """A priced call: one row of the ledger."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -96,6 +97,10 @@ def unread_call(stated: Json, why: str) -> Call:
         [],
     ]
     return Call(*kept, *nothing, stated.get("excluded", False), stated.get("event", ""))
+
+
+def parts_of(call: Call) -> Sequence[Call | Part]:
+    return call.parts or (call,)
 
 
 def lanes_of(part: Call | Part) -> dict[str, int]:

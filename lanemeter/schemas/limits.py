@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 MAX_EVENT_BYTES = 128 * 2**20
 MAX_TRIMMED_BYTES = 900_000  # one event must fit a Kafka record of 1 MB
+MAX_DEPTH = 100  # of what trimming keeps
 MAX_TEXT = 1024
 MAX_LABELS = 64
 MAX_COUNT = 10**11

@@ -1,4 +1,4 @@
-"""Only one process at a time may change stored calls. ClickHouse has no locks, so they agree through a table."""
+"""One process at a time may change stored calls. ClickHouse has no locks, so they agree through a table."""
 
 import random
 import threading

@@ -116,7 +116,7 @@ def _write_versions(ledger: Ledger, changes: Changes) -> None:
 
 
 def _finish_last_write(ledger: Ledger, run: int) -> None:
-    """A run that was killed may have saved changes that it never made. Make them, so that the record is true."""
+    """A killed run may have saved changes that it never made. Make them, so that the record is true."""
     if ledger.value("SELECT NOT finished FROM replay_states FINAL WHERE run = {run:UInt64}", run=run):
         last = "saved >= (SELECT max(saved) FROM call_changes WHERE run = {run:UInt64}) - INTERVAL 10 SECOND"
         for _, pairs in _differing(ledger, run, "after", last):
@@ -128,7 +128,7 @@ def _finish_last_write(ledger: Ledger, run: int) -> None:
 def _differing(
     ledger: Ledger, run: int, side: str, condition: str = "true"
 ) -> Iterator[tuple[int, list[tuple[Call, Call]]]]:
-    """Pages of a run's changes: how many, and each call that is not as that side has it, with how it would be."""
+    """Pages of a run's changes: how many, and each call that differs from that side, with how it would be."""
     sql = f"""SELECT key_time, id, {side} AS side FROM call_changes FINAL
         WHERE run = {{run:UInt64}} AND {condition} ORDER BY key_time, id {FLAT_MEMORY}"""
     for block in whole_lines(ledger, sql, run=run):

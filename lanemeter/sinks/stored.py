@@ -62,7 +62,7 @@ class Selection:
             (self.since is None or self.since <= call.time)
             and (self.until is None or call.time < self.until)
             and (not self.route or call.route in self.route)
-            and (not self.model or any(part.model in self.model for part in (call, *call.parts)))
+            and (not self.model or call.model in self.model or any(p.model in self.model for p in call.parts))
             and (not self.tenant or call.tenant in self.tenant)
             and (not self.unpriced or call.cost is None or "unpriced_lane" in call.flags)
         )
@@ -98,7 +98,8 @@ def calls_at(ledger: Ledger, keys: Collection[Key]) -> dict[Key, Call]:
     if not keys:
         return {}
     # A server limits the size of a parameter. As base64 in the query, an id still cannot become SQL.
-    pairs = f"JSONExtract(base64Decode('{b64encode(encode(list(keys))).decode()}'), 'Array(Tuple(String, String))')"
+    packed = b64encode(encode(list(keys))).decode()
+    pairs = f"JSONExtract(base64Decode('{packed}'), 'Array(Tuple(String, String))')"
     wanted = (
         f"SELECT parseDateTime64BestEffort(pair.1, 6, 'UTC'), pair.2 FROM (SELECT arrayJoin({pairs}) AS pair)"
     )

@@ -93,7 +93,7 @@ def _event(span: Json, attributes: Json, scope: str, trace: str, own: str) -> Js
     event = {key: _first(attributes, *names) for key, names in _KEYS.items()}
     event |= {key: value for key, value in _served(attributes).items() if not event.get(key)}
     event["labels"] = {key.removeprefix(_LABEL): v for key, v in attributes.items() if key.startswith(_LABEL)}
-    raw = parse(str(attributes.get("output.value")).encode()) if scope in _RAW_SCOPES else None
+    raw: Any = parse(str(attributes.get("output.value")).encode()) if scope in _RAW_SCOPES else None
     if dig(raw, "usage") and dig(raw, "model"):
         response = raw
     else:

@@ -12,6 +12,7 @@ class Cli:
         self._folder = folder
         self._logs = logs
         self._started = []
+        self.env = {}  # for every command
 
     def __call__(self, *args, stdin=None, env=None, code=0):
         """Run to the end and check the exit code, unless `code` is None. `stdin` is text or bytes."""
@@ -20,7 +21,7 @@ class Cli:
             input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
             capture_output=True,
             cwd=self._folder,
-            env=_environment(env),
+            env=_environment(self.env | (env or {})),
             timeout=300,
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
@@ -29,7 +30,9 @@ class Cli:
 
     def start(self, *args, env=None):
         log = self._logs / f"{len(self._started)}.log"
-        self._started.append(Background(_command(args), log, cwd=self._folder, env=_environment(env)))
+        self._started.append(
+            Background(_command(args), log, cwd=self._folder, env=_environment(self.env | (env or {})))
+        )
         return self._started[-1]
 
     def close(self):

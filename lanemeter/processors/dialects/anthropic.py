@@ -39,7 +39,7 @@ def _iterations(body: Json, counted: tuple[str, ...] = ()) -> list[Json]:
         kind = iteration.get("type")
         if kind in ("fallback_message", *counted):
             continue
-        # A `message` is in the top level, unless it was declined: then it is billed only if it wrote something.
+        # A `message` is in the top level, unless it was declined: then it is billed if it wrote anything.
         if kind in ("message", None) and not (fell_back and iteration.get("output_tokens")):
             continue
         usage = {"cache_read_input_tokens": 0} | terms | iteration

@@ -124,7 +124,8 @@ def count_of(value: Any, found: Found, scale: int = 1) -> int:
         value = int(value)
     is_count = type(value) in (int, float, Decimal) and 0 <= value <= MAX_COUNT // scale
     if is_count and (scale > 1 or value == round(value)):
-        return int(round(value * scale))
+        count: int = round(value * scale)
+        return count
     if value is not None:
         found[UNREADABLE] = True
     return 0

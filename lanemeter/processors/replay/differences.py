@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from operator import attrgetter
 
-from lanemeter.schemas.call import Call, Part
+from lanemeter.schemas.call import Call, Part, parts_of
 from lanemeter.schemas.codec import Json
 from lanemeter.schemas.money import EXACT
 
@@ -63,7 +63,7 @@ class Differences:
     _lines: dict[tuple[str, ...], _Line] = field(default_factory=dict)
 
     def add(self, pairs: Sequence[tuple[Call | None, Call]]) -> None:
-        """A call that moves to another group leaves one line and enters another. An excluded one only leaves."""
+        """A call whose group changes leaves one line and enters another. An excluded one only leaves."""
         readers = [_reader(name) for name in self.by]
         model_at = self.by.index("model") if "model" in self.by else None
         for before, after in pairs:
@@ -75,7 +75,7 @@ class Differences:
                     continue
                 key = [read(call) for read in readers]
                 key.append(either_currency if call.cost is None else call.currency)
-                for part in call.parts if call.parts and model_at is not None else [call]:
+                for part in (call,) if model_at is None else parts_of(call):
                     if model_at is not None:
                         key[model_at] = part.model
                     line = self._line(tuple(key))
