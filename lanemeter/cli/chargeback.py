@@ -86,6 +86,12 @@ def chargeback(
                     f"no statement for {month} by {by} has been issued: see `lanemeter statements`"
                 )
             return print_statements(issued, fmt)
+        if statements.has_expired(ledger, issued[0].subject if issued else subject):
+            cause = f"{month} began before the oldest calls that retention keeps"
+            if issue or not issued:
+                raise LanemeterError(f"{cause}, so it cannot be charged in full")
+            say(f"{cause}, so no corrections were looked for.")
+            return print_statements(issued, fmt)
         terms = issued[-1].terms if issued and not new_terms else Terms.configured(config.load())
         kept = {"adjustments": issued[-1].terms.adjustments} if issued else {}
         ledger_state = Unchanged(ledger)

@@ -16,7 +16,7 @@ _BEIJING = timezone(timedelta(hours=8))
 
 
 def _span(row: Row) -> Span:
-    if "utc_date" in row:
+    if "start_time_iso" not in row:
         return day_from(row.day("utc_date"))
     start, end = row.time("start_time_iso"), row.time("end_time_iso")
     if start != row.time("start_time_iso", _BEIJING):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
+from unicodedata import normalize
 
 from lanemeter.billing.bills.spellings import POINT, SYMBOLS, number_readings, time_readings
 from lanemeter.billing.currencies import unit_named
@@ -34,7 +35,7 @@ class Row:
         return column in self.cells
 
     def text(self, column: str, required: bool = False) -> str:
-        text = self.cells.get(column, "").strip()
+        text = normalize("NFKC", self.cells.get(column, "")).strip()
         if text in _NOTHING:
             if required:
                 raise self.error(column, "is empty")

@@ -17,7 +17,7 @@ Opener = Callable[[], IO[bytes]]
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _LONGEST_HEADER = 20_000
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?|合计|总计", re.I)
+_REMARK = re.compile(r"# .*|(grand |sub)?totals?:?|sum(me)?:?|gesamt:?|合计|总计", re.I)
 
 
 def column_name(text: str) -> str:
@@ -30,6 +30,7 @@ class Sheet(Habits):
     def __init__(self, name: str, opener: Opener, layouts: Mapping[str, Sequence[str]]) -> None:
         self.name, self._opener = name, opener
         self.layout, self._skipped, self._delimiter, self._columns = self._find_header(layouts)
+        self._key = self._columns.index(layouts[self.layout][0])  # a date or an id, which all data has
         self._habits: dict[str, set[str]] = {}
         for column, times in Counter(filter(None, self._columns)).items():
             if times > 1:
@@ -43,11 +44,8 @@ class Sheet(Habits):
             )
             try:
                 for cells in reader:
-                    first = next((cell for cell in map(str.strip, cells) if cell), None)
-                    if first is None or first.startswith("#") or _TOTAL.fullmatch(first):
+                    if self._is_no_data(cells):
                         continue
-                    if cells[0][-1:].isalpha() and list(map(column_name, cells)) == columns:
-                        continue  # the header again, where files were joined
                     place = f"{self.name}, line {self._skipped + reader.line_num}"
                     if any(map(str.strip, cells[len(columns) :])):
                         raise BillError(
@@ -57,6 +55,15 @@ class Sheet(Habits):
                     yield Row(place, dict(zip(columns, cells, strict=False)), self)
             except csv.Error as error:
                 raise BillError(f"{self.name}, line {self._skipped + reader.line_num}: {error}") from None
+
+    def _is_no_data(self, cells: list[str]) -> bool:
+        """An empty row, a total, a comment, or the header again where files were joined."""
+        key = cells[self._key].strip() if self._key < len(cells) else ""
+        if key[-1:].isdigit() and key[0] != "#":
+            return False
+        first = next((cell for cell in map(str.strip, cells) if cell), "")
+        is_header = column_name(key) == self._columns[self._key]
+        return is_header or not first or (key in ("", first) and bool(_REMARK.fullmatch(first)))
 
     def decimal_mark(self, column: str, is_count: bool) -> str | None:
         if marks := self._shown(column, number_readings):

@@ -46,7 +46,7 @@ def number_readings(text: str) -> dict[str, Decimal]:
 @lru_cache(maxsize=1024)
 def time_readings(text: str) -> dict[str, datetime]:
     """The time under each order of day and month that it can be read with. It may have no zone."""
-    text = text.removeprefix("'")
+    text = re.sub(r"^'|(?<=^\d{8})[.,]0+$", "", text)
     with suppress(ValueError):
         if re.fullmatch(r"\d{10}([.,]0*)?", text):
             return {SURE: to_instant(text[:10]).astimezone(UTC)}

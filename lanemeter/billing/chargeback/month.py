@@ -131,15 +131,15 @@ class Month:
                 self.lines[team, currency].put("adjustment", amount * cost / whole)
 
     def _place_unpriced(self) -> None:
-        """Calls with no amount have no currency. They are counted and listed on their team's first line."""
-        homes: dict[tuple[str, ...], str] = {}
-        for team, currency in sorted(self.lines):
-            homes[team] = homes.get(team) or currency
-        for team, home in homes.items():
-            if home and (team, "") in self.lines and not any(self.lines[team, ""].exact.values()):
-                unpriced = self.lines.pop((team, ""))
-                unpriced.exact = {}
-                self.lines[team, home].add(unpriced)
+        """Calls with no amount have no currency. They get their own line, unless there is just one."""
+        bare = [
+            team for (team, unit), line in self.lines.items() if not unit and not any(line.exact.values())
+        ]
+        units = {unit for (_, unit), line in self.lines.items() if unit or any(line.exact.values())}
+        if len(units) == 1 and (unit := units.pop()):
+            for team in bare:
+                self.lines[team, unit].add(self.lines.pop((team, "")))
+        homes = dict(sorted(self.lines, reverse=True))
         for key in sorted(self._gaps):
             self.lines[key[0], homes[key[0]]].gaps.append(self._gaps[key])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import localcontext
 from secrets import randbits
 from zoneinfo import ZoneInfo
@@ -17,6 +17,7 @@ from lanemeter.schemas.codec import Json, decode, encode
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.money import EXACT
 from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.retention import retention_days
 
 _BATCH = 20_000
 
@@ -49,6 +50,12 @@ def issued_statements(ledger: Ledger, month: str, by: Collection[str]) -> list[S
         terms, exchange = Terms.from_text(head["terms"]), decode(head["exchange"])
         statements.append(Statement(subject, head["number"], terms, exchange, lines, head["issued"]))
     return statements
+
+
+def has_expired(ledger: Ledger, subject: Subject) -> bool:
+    """Whether retention may have removed some of the month's calls, which would read as a refund."""
+    days = retention_days(ledger)
+    return days is not None and subject.span[0] < datetime.now(UTC) - timedelta(days)
 
 
 def draft(ledger: Ledger, subject: Subject, terms: Terms, issued: list[Statement]) -> Statement:

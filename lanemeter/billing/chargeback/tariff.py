@@ -107,4 +107,5 @@ def _billed_lanes(card: Card, group: Json) -> dict[str, int]:
         lane: group["finer"][lane] if count == bands[lane] else count * group["parts"]
         for lane, count in card.billed(bands, is_request=False).items()
     }
-    return lanes | dict.fromkeys(card.billed({}, is_request=group["sum_calls"] > 0), group["sum_calls"])
+    calls: int = group["sum_calls"]
+    return lanes | dict.fromkeys(card.billed({}, is_request=calls > 0), calls)

@@ -21,9 +21,9 @@ from lanemeter.sinks.totals import sums
 COLUMNS = """
 BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodEnd BillingPeriodStart
 ChargeCategory ChargeClass ChargeDescription ChargeFrequency ChargePeriodEnd ChargePeriodStart
-ConsumedQuantity ConsumedUnit ContractedCost EffectiveCost InvoiceIssuerName ListCost PricingQuantity
-PricingUnit ProviderName PublisherName ServiceCategory ServiceName ServiceSubcategory SkuId SkuMeter
-SkuPriceId Tags x_Model x_ServiceTier x_CostSource x_Partial
+CommitmentDiscountStatus ConsumedQuantity ConsumedUnit ContractedCost EffectiveCost InvoiceId
+InvoiceIssuerName ListCost PricingQuantity PricingUnit ProviderName PublisherName ServiceCategory
+ServiceName ServiceSubcategory SkuId SkuMeter SkuPriceId Tags x_Model x_ServiceTier x_CostSource x_Partial
 """.split()  # noqa: SIM905
 
 _UNITS = dict.fromkeys(TOKEN_LANES, "Tokens") | {
@@ -36,7 +36,7 @@ _UNITS = dict.fromkeys(TOKEN_LANES, "Tokens") | {
 _KEYS = ("route", "model", "service_tier", "price")
 _LEFT_OUT = f"""multiIf(
     unpriced_reason = 'failed', '', cost IS NULL, 'unpriced',
-    upper(currency) NOT IN {tuple(NATIONAL)} AND cost != 0, 'not_a_currency',
+    upper(currency) NOT IN {tuple(NATIONAL)} AND parser != 'cache', 'not_a_currency',
     has(flags, 'unpriced_lane'), 'partly_priced', '')"""
 
 
@@ -105,7 +105,7 @@ def _about(keys: dict[str, str], tags: Sequence[str], whole: Line, source: str, 
         **dict.fromkeys(("InvoiceIssuerName", "ProviderName", "PublisherName", "ServiceName"), provider),
         "BillingCurrency": unit_named(whole.currency),
         "ChargeCategory": "Usage",
-        "ChargeClass": None,
+        **dict.fromkeys(("ChargeClass", "CommitmentDiscountStatus", "InvoiceId")),
         "ChargeFrequency": "Usage-Based",
         "ServiceCategory": "AI and Machine Learning",
         "ServiceSubcategory": "Generative AI",

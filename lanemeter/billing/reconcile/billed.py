@@ -9,6 +9,8 @@ from typing import NamedTuple
 from lanemeter.billing.bills.bill import ALL, OTHER, Bill, BillError, Line, Span
 from lanemeter.billing.currencies import ZERO
 from lanemeter.billing.reconcile.days import Days, joined, within
+from lanemeter.billing.reconcile.names import essence
+from lanemeter.schemas.lanes import FEE_LANES
 
 # Reports pass through binary floats, and spreadsheets keep about ten digits.
 _PRECISION = Decimal("1e-9")
@@ -95,18 +97,17 @@ def _by_lane(costs: list[Item], itemised: list[Item]) -> list[Item]:
 
 
 def _refuse_overlap(bills: Sequence[Bill], lines_of: Callable[[Bill], list[Line]], what: str) -> None:
-    claims: list[tuple[Span, str, int]] = sorted(
-        {
-            (line.span, line.model if line.model or line.lane in (ALL, "input") else line.lane, number)
-            for number, bill in enumerate(bills)
-            for line in lines_of(bill)
-        }
-    )
+    """Two files may share a day only if they have different models."""
+
+    def subject(line: Line) -> str:
+        return line.model or (line.lane if line.lane in FEE_LANES else ALL)
+
+    claims = {(line.span, subject(line), n) for n, bill in enumerate(bills) for line in lines_of(bill)}
     running: list[tuple[Span, str, int]] = []
-    for span, model, number in claims:
+    for span, model, number in sorted(claims):
         running = [claim for claim in running if claim[0][1] > span[0]]
         for _, other_model, other in running:
-            if other != number and (model == other_model or ALL in (model, other_model)):
+            if other != number and (ALL in (model, other_model) or essence(model) == essence(other_model)):
                 raise BillError(
                     f"{bills[other].name} and {bills[number].name} both have the {what} of "
                     f"{span[0]:%Y-%m-%d}{model and f' for {model}'}, which would count twice: pass only one"

@@ -154,7 +154,9 @@ def line_up(billed: Billed, calls: list[Metered]) -> list[Cell]:
     for item in billed.counts:
         if item.amount and item.lane != REQUESTS:
             cell = cell_of(item.day, item.model, item.lane)
-            tokens_of(cell, item.model, item.lane).billed += item.amount
+            # Counts with no model say nothing about costs that have one.
+            if item.model or cell.on_bill or cell.billed is None:
+                tokens_of(cell, item.model, item.lane).billed += item.amount
     for group in calls:
         rest, all_tokens = group.cost or ZERO, sum(group.lanes.values())
         for lane, count in group.lanes.items():
@@ -181,8 +183,14 @@ def line_up(billed: Billed, calls: list[Metered]) -> list[Cell]:
             cell.ours, cell.reported = cell.ours + rest, cell.reported or group.reported
 
     _add_calls(cells.values(), billed, calls)
+    counted_models = {ALL} | {item.model for item in billed.counts}
     for cell in cells.values():
         cell.slack = max(cell.slack, billed.slack, cell.ours.scaleb(-12))
+        for (model, _), tokens in cell.tokens.items():
+            if (
+                cell.model == ALL and model not in counted_models
+            ):  # in the day's total, but in no usage report
+                tokens.billed = Decimal(tokens.priced + tokens.unpriced)
     return [cells[key] for key in sorted(cells)]
 
 

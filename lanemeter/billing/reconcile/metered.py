@@ -96,7 +96,7 @@ def silent_hours(calls: list[Metered], days: Days) -> dict[int, list[str]]:
     for group in calls:
         heard[group.day].update(group.hours)
     usual = Counter(hour for hours in heard.values() for hour in hours)
-    return {
+    silent = {
         day: [
             hour_text(days.spans[day][0], hour)
             for hour in sorted(usual.keys() - hours)
@@ -104,3 +104,5 @@ def silent_hours(calls: list[Metered], days: Days) -> dict[int, list[str]]:
         ]
         for day, hours in heard.items()
     }
+    # In thin traffic most days have such an hour, and it means nothing.
+    return silent if sum(map(bool, silent.values())) * 2 <= len(silent) else {}

@@ -7,7 +7,7 @@ from collections.abc import Collection
 _DATE = re.compile(r"[-@ (]+(20\d\d-?[01]\d-?[0-3]\d)\)?$")
 
 
-def _essence(name: str) -> tuple[str, ...]:
+def essence(name: str) -> tuple[str, ...]:
     """`Claude Haiku 3.5` and `claude-3-5-haiku-20241022` share their words, and their numbers in order."""
     parts = re.findall(r"[^\W_]+", _DATE.sub("", name.lower())) or [name]
     return (*sorted(p for p in parts if not p.isdigit()), *(p for p in parts if p.isdigit()))
@@ -19,7 +19,7 @@ def common_names(ours: Collection[str], *theirs: Collection[str]) -> dict[str, s
     sides = [side for side in (ours, *theirs) if side]
     for side in sides:
         for name in side:
-            families[_essence(name)].add(name)
+            families[essence(name)].add(name)
     common: dict[str, str] = {}
     for family in families.values():
         snapshots: dict[str, set[str]] = defaultdict(set)
