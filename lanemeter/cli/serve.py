@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lanemeter.cli.app import command
-from lanemeter.cli.options import ConfigOptions, KafkaOptions, LedgerOptions, pairs, setting
+from lanemeter.cli.logs import LogOptions
+from lanemeter.cli.options import DEFAULT_CONFIG, ConfigOptions, KafkaOptions, LedgerOptions, pairs, setting
 from lanemeter.cli.output import say
 
 if TYPE_CHECKING:
@@ -39,14 +40,21 @@ class ListenOptions:
 
 
 @command()
-def serve(address: ListenOptions, config: ConfigOptions, store: LedgerOptions, broker: KafkaOptions) -> None:
+def serve(
+    address: ListenOptions,
+    config: ConfigOptions,
+    store: LedgerOptions,
+    broker: KafkaOptions,
+    logs: LogOptions,
+) -> None:
     """Take events and traces over HTTP, and serve the dashboard."""
     from lanemeter.processors.live_config import LiveMeter
     from lanemeter.processors.parallel import collect_garbage_rarely
     from lanemeter.web import server
     from lanemeter.web.app import create_app
 
-    access, kafka, meter = address.access(), broker.settings(), LiveMeter(config.path)
+    access, kafka, meter = address.access(), broker.settings(), LiveMeter(config.path, DEFAULT_CONFIG)
+    logs.start(store, broker, access.send_token, access.read_token, *access.tenant_tokens.values())
     collect_garbage_rarely()
     # With Kafka, the ledger is wherever the workers write, so it is never the default one.
     with store.open(create=True) if store.clickhouse or not kafka else nullcontext() as ledger:

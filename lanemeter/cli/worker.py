@@ -9,7 +9,7 @@ import typer
 
 from lanemeter.cli.app import command
 from lanemeter.cli.logs import LogOptions
-from lanemeter.cli.options import ConfigOptions, KafkaOptions, LedgerOptions, setting
+from lanemeter.cli.options import DEFAULT_CONFIG, ConfigOptions, KafkaOptions, LedgerOptions, setting
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.settings import KafkaSettings
 
@@ -52,7 +52,7 @@ def worker(
 
     logs.start(store, broker)
     collect_garbage_rarely()
-    meter = LiveMeter(config.path)
+    meter = LiveMeter(config.path, DEFAULT_CONFIG)
     metrics = WorkerMetrics(meter)
     if metrics_port:
         serve_metrics(metrics, metrics_host, metrics_port)

@@ -5,6 +5,7 @@ the insides of Faust and aiokafka, which is why pyproject.toml holds each to one
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from lanemeter.schemas.settings import KafkaSettings
 
 Result = TypeVar("Result")
 
+_FAUST_LOG = logging.getLogger("faust")  # or subclasses would log Faust's chatter as ours
 _REPORT_EVERY = 1  # seconds between the empty fetches that say where each partition stands
 _FOR_EVER = 7 * 86_400
 # Faust drops a message whose offset is below the last one. In a topic made anew, all of them are.
@@ -44,6 +46,7 @@ class Fetch:
 class GroupMember(driver.AIOKafkaConsumerThread):
     """aiokafka's consumer runs in this thread. The public methods are for the app's own."""
 
+    logger = _FAUST_LOG
     _next_report = 0.0
 
     async def commit_under(self, assignment: object, offsets: dict[TopicPartition, int]) -> bool:
@@ -133,6 +136,8 @@ class GroupMember(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+
     def _new_consumer_thread(self) -> GroupMember:
         return GroupMember(self, loop=self.loop, beacon=self.beacon)
 
@@ -175,6 +180,7 @@ class App(faust.App):
     """Build it inside the running loop."""
 
     BootStrategy = _ConsumeOnly
+    logger = _FAUST_LOG
 
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__(

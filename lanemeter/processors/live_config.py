@@ -1,6 +1,7 @@
 """Follow the configuration file while a service runs."""
 
 import logging
+import threading
 import time
 from pathlib import Path
 
@@ -10,46 +11,65 @@ from lanemeter.schemas.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-_CHECK_EVERY = 1  # seconds
+_CHECK_EVERY = 0.5  # seconds
+_SETTLES_IN = 0.5  # Half of a file that is being saved may be valid, with half the prices.
 
 
 class LiveMeter:
-    """Call it for the meter of the last good configuration."""
+    """Call it, from any thread, for the meter of the last good configuration.
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._loaded = self._seen = self._content()
+    With no `path`, the file `awaited` is taken up if it appears.
+    """
+
+    def __init__(self, path: Path | None, awaited: Path | None = None) -> None:
+        self._path = path or awaited
+        self._loaded = self._content()
         self._meter = Meter(load_config(path))
         self._next_check = time.monotonic() + _CHECK_EVERY
+        self._checking = threading.Lock()
         self.error: str | None = None  # why the file as it is now was refused
 
     def __call__(self) -> Meter:
-        if self._path is not None and time.monotonic() >= self._next_check:
+        if time.monotonic() >= self._next_check:
             self.check()
         return self._meter
 
+    def is_current(self) -> bool:
+        self()
+        return self.error is None
+
     def check(self) -> None:
-        self._next_check = time.monotonic() + _CHECK_EVERY
-        before, self._seen = self._seen, self._content()
-        if self._seen == self._loaded:
-            return
-        if self._seen != before:
-            # Half of a file that is being saved may be valid, with half the prices. See whether it settles.
-            time.sleep(0.05)
-            if self._content() != self._seen:
-                return
-        self._loaded = self._seen
+        with self._checking:
+            content = self._content()
+            if content != self._loaded and not self._is_being_saved():
+                self._load(content)
+            self._next_check = time.monotonic() + _CHECK_EVERY
+
+    def _load(self, content: bytes | None) -> None:
         try:
-            if self._seen is not None and not self._seen.strip():
-                raise ConfigError(f"{self._path} is empty")
-            self._meter, self.error = Meter(load_config(self._path)), None
+            if content is None or not content.strip():
+                raise ConfigError(
+                    f"{self._path} is {'missing or unreadable' if content is None else 'empty'}"
+                )
+            meter = Meter(load_config(self._path))
+            if self._content() != content:
+                return
+            self._meter, self.error = meter, None
             log.info("loaded the changed configuration in %s", self._path)
-        except ConfigError as error:
-            self.error = str(error)
-            log.error("keeping the last good configuration: %s", error)
+        except Exception as error:  # whatever is in the file, the service goes on
+            self.error = str(error) or type(error).__name__
+            log.error("keeping the last good configuration: %s", self.error)
+        self._loaded = content
+
+    def _is_being_saved(self) -> bool:
+        try:
+            return self._path is not None and abs(time.time() - self._path.stat().st_mtime) < _SETTLES_IN
+        except OSError:
+            return False
 
     def _content(self) -> bytes | None:
         try:
-            return self._path.read_bytes() if self._path else None
+            # A pipe can be read only once.
+            return self._path.read_bytes() if self._path and self._path.is_file() else None
         except OSError:
             return None

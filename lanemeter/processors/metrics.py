@@ -19,13 +19,14 @@ class Metrics:
 
     def __init__(self, meter: LiveMeter) -> None:
         self.registry = CollectorRegistry()
+        self.private = CollectorRegistry()  # `serve` shows these only to who may read all spend
         ProcessCollector(registry=self.registry)
         self.ledger_up = True
         self._calls = self.counter("calls", "Calls written to the ledger, resent ones too.")
         self._unpriced = self.counter(
             "unpriced_calls", "Those of the calls that have no cost, failed ones apart."
         )
-        self._rejects = self.counter("rejects", "Lines that were not events.")
+        self.rejects = self.counter("rejects", "Lines that were not events.")
         self._errors = self.counter("insert_errors", "Inserts that failed.")
         self._last = self.gauge("last_insert_timestamp_seconds", "When an insert last succeeded.")
         self._seconds = Histogram(
@@ -37,9 +38,7 @@ class Metrics:
         self.gauge("ledger_up", "0 from a failed request to ClickHouse until one succeeds.").set_function(
             lambda: self.ledger_up
         )
-        self.gauge("config_ok", "0 while the configuration file is refused.").set_function(
-            lambda: meter.error is None
-        )
+        self.gauge("config_ok", "0 while the configuration file is refused.").set_function(meter.is_current)
 
     def counter(self, name: str, meaning: str) -> Counter:
         return Counter(f"lanemeter_{name}", meaning, registry=self.registry)
@@ -70,7 +69,7 @@ class Metrics:
         self._last.set_to_current_time()
         self._calls.inc(rows.calls)
         self._unpriced.inc(rows.unpriced)
-        self._rejects.inc(len(rows.rejects))
+        self.rejects.inc(len(rows.rejects))
 
 
 class WorkerMetrics(Metrics):

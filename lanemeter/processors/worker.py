@@ -90,8 +90,8 @@ class Worker:
                 task.cancel()
             # Faust's `stop` sleeps for seconds, and blocks the loop for as long as the broker is away.
             logging.getLogger("faust").setLevel(logging.CRITICAL)
-            with suppress(Exception):
-                await asyncio.wait_for(self._app.member.leave(), _LEAVE_SECONDS)
+            leaving = asyncio.gather(self._app.member.leave(), return_exceptions=True)
+            await asyncio.wait([leaving], timeout=_LEAVE_SECONDS)
 
     async def _read(self) -> None:
         await ensure_topic(self._settings)

@@ -93,6 +93,8 @@ class DirectConnection:
         text = re.sub(r"^.*?DB::Exception: |\(for url [^)]*\)|\(version [^)]*\)+", "", text).strip()
         if password := urlsplit(self._options.get("dsn", "")).password:
             text = text.replace(password, "***").replace(unquote(password), "***")
+        if type(error).__name__ == "ProgrammingError" and "Setting" in text:  # the client refuses by itself
+            return LedgerError(f"{self._name} is too old, or this user has readonly=1 and not 2: {text}")
         return classified(self._name, text[:600], getattr(error, "code", None) or 0)
 
 

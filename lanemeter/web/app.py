@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from lanemeter.processors.meter import Meter
+from lanemeter.processors.live_config import LiveMeter
 from lanemeter.producers.kafka import KafkaSender
 from lanemeter.schemas.settings import KafkaSettings
 from lanemeter.sinks.errors import LedgerError
@@ -20,6 +20,7 @@ from lanemeter.sinks.rows import Rows
 from lanemeter.web.access import Access
 from lanemeter.web.collector import Collector
 from lanemeter.web.delivery import Delivery
+from lanemeter.web.monitoring import Monitoring
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +28,22 @@ _KAFKA_TIMEOUT = 8  # seconds: an OTLP exporter waits ten
 
 
 def create_app(
-    access: Access, meter: Callable[[], Meter], ledger: Ledger | None, kafka: KafkaSettings | None
+    access: Access, meter: LiveMeter, ledger: Ledger | None, kafka: KafkaSettings | None
 ) -> Starlette:
     """Events go to Kafka if there is one, and else to the ledger. Reading needs the ledger."""
     sender = KafkaSender(kafka) if kafka else None
+    monitoring = Monitoring(access, meter, ledger, kafka)
 
     async def write(rows: Rows) -> None:
-        if sender is not None:
-            await sender.send(rows.lines(), _KAFKA_TIMEOUT)
-            if ledger is not None and rows.rejects:
-                asyncio.get_running_loop().run_in_executor(None, _record_rejects, ledger, rows)
-        elif ledger is not None:
-            await asyncio.to_thread(ledger.store, rows)
+        with monitoring.unavailable.count_exceptions():
+            if sender is not None:
+                await sender.send(rows.lines(), _KAFKA_TIMEOUT)
+                monitoring.sent.inc(rows.calls)
+                monitoring.metrics.rejects.inc(len(rows.rejects))
+                if ledger is not None and rows.rejects:
+                    asyncio.get_running_loop().run_in_executor(None, _record_rejects, ledger, rows)
+            elif ledger is not None:
+                await asyncio.to_thread(monitoring.metrics.store, ledger, rows)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -50,7 +55,7 @@ def create_app(
     routes: list[BaseRoute] = [
         Route("/v1/events", collector.events, methods=["POST"]),
         Route("/v1/traces", collector.traces, methods=["POST", "PUT"]),
-        Route("/healthz", _alive),
+        *monitoring.routes,
     ]
     return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _refusal})
 
@@ -61,10 +66,6 @@ def _record_rejects(ledger: Ledger, rows: Rows) -> None:
         ledger.store(Rows(rejects=rows.rejects))
     except LedgerError as error:
         log.warning("could not record %d rejects: %s", len(rows.rejects), error)
-
-
-async def _alive(_: Request) -> Response:
-    return JSONResponse({"status": "ok"})
 
 
 async def _refusal(_: Request, error: Exception) -> Response:

@@ -86,7 +86,7 @@ class Collector:
         if rows.rejects:  # in the ledger, a line's number needs its request
             source = f"{request.url.path} at {datetime.now(UTC).isoformat()}"
             placed = [msgspec.structs.replace(r, place=f"{source} {r.place}") for r in rows.rejects]
-            rows = Rows(rows.blocks, rows.calls, rows.size, placed)
+            rows = Rows(rows.blocks, rows.calls, rows.size, placed, rows.unpriced)
         if rows.calls or rows.rejects:
             try:
                 await self._delivery.deliver(rows)

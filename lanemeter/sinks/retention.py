@@ -1,0 +1,32 @@
+"""How long calls are kept. The setting is the tables' TTL, so it holds for every writer and needs no job."""
+
+import re
+
+from lanemeter.sinks.ledger import Ledger
+
+# The tables with a row for each call. Issued statements are records, and stay.
+_TABLES = ("call_changes", "reject_versions", "call_versions")
+
+
+def retention_days(ledger: Ledger, table: str = "call_versions") -> int | None:
+    sql = "SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = {table:String}"
+    found = re.search(r" TTL .*?toIntervalDay\((\d+)\)", ledger.value(sql, table=table))
+    return int(found[1]) if found else None
+
+
+def calls_older_than(ledger: Ledger, days: int) -> int:
+    sql = "SELECT count() FROM stored_calls WHERE time < now('UTC') - toIntervalDay({days:UInt32})"
+    return int(ledger.value(sql, days=days))
+
+
+def set_retention(ledger: Ledger, days: int | None) -> None:
+    for table in _TABLES:
+        if days is not None:
+            # As DateTime, a time near 2100 plus the days would wrap round to the past.
+            due = f"toDateTime64(time, 0, 'UTC') + toIntervalDay({days:d})"
+            expiry = f"least({due}, toDateTime64('2106-01-01', 0, 'UTC'))"
+            ledger.execute(
+                f"ALTER TABLE {table} MODIFY TTL toDateTime({expiry}, 'UTC') SETTINGS mutations_sync = 2"
+            )
+        elif retention_days(ledger, table) is not None:
+            ledger.execute(f"ALTER TABLE {table} REMOVE TTL")
