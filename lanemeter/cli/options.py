@@ -48,7 +48,7 @@ class LedgerOptions:
     database: Annotated[str, setting("database", "The ClickHouse database.")] = DEFAULT_DATABASE
 
     def open(self, create: bool = False, cluster: str | None = None) -> "Ledger":
-        """Only commands that write create an embedded ledger: an empty one would read as no spend."""
+        """Only commands that write create an embedded ledger: an empty one reads as no spend."""
         import clickhouse_connect  # noqa: F401  (without the server extra, fail before making a folder)
 
         from lanemeter.sinks.ledger import DEFAULT_ADDRESS, Ledger, embedded_folder
@@ -57,7 +57,7 @@ class LedgerOptions:
         folder = embedded_folder(address)
         if folder and not create and not folder.exists():
             raise LanemeterError(
-                f"there is no ledger in {folder.resolve()}: run `lanemeter ingest` first, or pass --clickhouse"
+                f"there is no ledger in {folder.resolve()}: run `lanemeter ingest`, or pass --clickhouse"
             )
         return Ledger(address, self.database, cluster)
 

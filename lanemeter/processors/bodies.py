@@ -5,6 +5,7 @@ from typing import Any
 from lanemeter.producers.stream_events import BROKEN, DONE, ENVELOPES, REALTIME_BILL, ending, overlay
 from lanemeter.schemas.codec import Json, dig, objects
 
+_LIFTED = frozenset({"usage", "serviceTier", "trace"})
 _INLINED = ("inlinedResponses", "inlinedResponses")
 
 
@@ -19,39 +20,38 @@ def assemble(events: list[Any]) -> tuple[list[Json], bool]:
             continue
         if end := ending(event):
             ended, broken = True, broken or end is BROKEN
-        if event.get("type") == REALTIME_BILL:
+        kind = event.get("type")
+        if kind == REALTIME_BILL:
             bills.append(_opened(event))
-        else:
-            body = _advance(body, _opened(event))
+        elif kind is None or len(event) > 1:
+            body = _advance(body, _opened(event)) if body else _opened(event)
     return bills or [body], broken or not ended
 
 
 def _opened(event: Json) -> Json:
     """An event with the contents of its envelopes at the top."""
     body = event
-    for key in ENVELOPES:
-        if key in event and type(inner := event[key]) is dict:
+    for key in () if ENVELOPES.isdisjoint(event) else event:
+        if key in ENVELOPES and type(inner := event[key]) is dict:
             if key in ("message", "response", "interaction"):
-                body = overlay(body, inner)
+                body = overlay(body, inner) if "usage" in body or "model" in body else body | inner
                 del body[key]
-            else:  # beside these few, the keys may be the caller's own
-                body = overlay(body, {k: inner[k] for k in ("usage", "serviceTier", "trace") if k in inner})
-    if not body.get("usage"):
-        for choice in objects(event.get("choices")):
+            elif not _LIFTED.isdisjoint(inner):  # the other keys may be the caller's own
+                body = overlay(body, {k: inner[k] for k in _LIFTED if k in inner})
+    if "choices" in event and not body.get("usage"):
+        for choice in objects(event["choices"]):
             body = overlay(body, {"usage": choice.get("usage")})
     return body
 
 
 def _advance(body: Json, update: Json) -> Json:
-    if not body:
-        return update
     merged = overlay(body, update)
     # Grounding may come before the chunk that finishes, and a list is replaced whole.
     if "candidates" in body and _is_grounded(body) and not _is_grounded(merged):
         merged["candidates"] = body["candidates"]
     # Anthropic splits the writes by lifetime only at the start. If the total falls later, the split is stale.
     usage = update.get("usage")
-    if type(usage) is dict and not usage.get("cache_creation"):
+    if type(usage) is dict and "cache_creation_input_tokens" in usage and not usage.get("cache_creation"):
         written, before = usage.get("cache_creation_input_tokens"), dig(body, "usage", "cache_creation")
         if type(written) is int and type(before) is dict and written < _sum_of(before):
             only_1h = not before.get("ephemeral_5m_input_tokens")

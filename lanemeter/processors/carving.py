@@ -9,7 +9,7 @@ from lanemeter.processors.dialects.spellings import Dialect, Found
 from lanemeter.schemas.codec import Json
 from lanemeter.schemas.lanes import FEE_LANES, LANES, MAIN_LANES, MEASURE_LANES
 
-_FINER = frozenset({*LANES, "cache_write_5m", "cache_read_video"} - {*MAIN_LANES})
+_FINER = frozenset({*LANES, "cache_read_video"} - {*MAIN_LANES})
 
 
 class Reading(msgspec.Struct, gc=False):
@@ -34,9 +34,9 @@ def carve(body: Json, dialect: Dialect, found: Found, surplus_is_thinking: bool)
     count = found.get
     prompt, output, reasoning = count("prompt", 0), count("output", 0), count("reasoning", 0)
     read, write, total = count("cache_read", 0), count("cache_write", 0), count("total")
-    has_finer = not _FINER.isdisjoint(found)
-    if has_finer and not write:
-        write = count("cache_write_5m", 0) + count("cache_write_1h", 0)
+    brief = count("cache_write_5m", 0)
+    if not write and (brief or "cache_write_1h" in found):
+        write = brief + count("cache_write_1h", 0)
     if dialect.cache_outside:
         prompt += read + write
     if dialect.reasoning_outside:
@@ -68,7 +68,7 @@ def carve(body: Json, dialect: Dialect, found: Found, surplus_is_thinking: bool)
     reading = Reading(
         body, dialect, found, prompt - read - write, read, write, output, reasoning, {}, inconsistent
     )
-    if has_finer:
+    if brief > write or not _FINER.isdisjoint(found):
         _carve_finer(reading)
     return reading
 

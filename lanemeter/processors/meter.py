@@ -6,7 +6,7 @@ from typing import Any
 from lanemeter.processors.attribution import Attribution
 from lanemeter.processors.carving import Reading
 from lanemeter.processors.charges import ZERO
-from lanemeter.processors.dialects.spellings import CONFLICTS, MISTYPED, UNKNOWN, UNREADABLE
+from lanemeter.processors.dialects.spellings import CONFLICTS, MISTYPED, OTHER_TERMS, UNKNOWN, UNREADABLE
 from lanemeter.processors.normalise import BATCH_SUMMARY, FAILED, INCOMPLETE, normalise
 from lanemeter.processors.parts import combine
 from lanemeter.processors.pricing.cards import Card
@@ -63,22 +63,15 @@ class Meter:
         term = reading.found.get
         model = reading.model if type(reading.model) is str else None
         key = (
-            *(
-                event.route,
-                model,
-                event.model,
-                event.api,
-                event.service_tier,
-                event.region,
-                reading.is_request,
-            ),
-            *(
-                term("service_tier"),
-                term("speed"),
-                term("region"),
-                term("search_context_size"),
-                term("cache_type"),
-            ),
+            event.route,
+            model,
+            event.model,
+            event.api,
+            event.service_tier,
+            event.region,
+            reading.is_request,
+            term("service_tier"),
+            term(OTHER_TERMS),
         )
         quote = self._quotes.get(key)
         if quote is None:
@@ -185,7 +178,7 @@ def _flag(call: Call, event: Event, reading: Reading) -> None:
 
 def _apply(card: Card | None, call: Call, r: Reading) -> None:
     if card is not None:
-        finer = card.billed(r.finer, r.is_request)
+        finer = card.billed(r.finer, r.is_request) if card.bills_by_count else r.finer
         cost, partial, rates = card.cost(
             r.uncached, r.cache_read, r.cache_write, r.output, r.reasoning, finer
         )

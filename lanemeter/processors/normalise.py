@@ -39,7 +39,9 @@ def normalise(event: Event, route: Route) -> list[Reading]:
         bodies, cut = assemble(response)
     else:
         bodies, cut = [{}], False
-    readings = [reading for body in bodies for reading in _read(body, event, route)]
+    readings = []
+    for body in bodies:
+        readings += _read(body, event, route)
     if readings[0].dialect is None:
         readings = _read_headers(readings[0], event, route)
         if readings[0].body.get("status") == "failed":

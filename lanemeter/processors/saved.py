@@ -105,7 +105,7 @@ def _continues(stream: list[Any], value: Any) -> bool:
     if "route" in value or _opens_stream(value):
         return False
     first_id, next_id = (event.get("id") or event.get("responseId") for event in (stream[0], value))
-    if first_id and next_id:
+    if first_id and next_id and (first_id == next_id or not ending(value)):
         return bool(first_id == next_id)
     return not ending(stream[-1]) or value.get("type") == "message_stop" or value.get("choices") == []
 

@@ -15,13 +15,15 @@ from lanemeter.schemas.codec import dig, exact_number, parse
 # (buffer, whether it is the stream's last) -> (events, unread bytes)
 Framing = Callable[[bytes, bool], tuple[list[Any], bytes]]
 
-_USAGE_OBJECT = re.compile(rb'sage(?:Metadata|_metadata|_info|_breakdown)?"\s*:\s*\{')
+_MODEL = re.compile(rb'"model(?:Version)?"\s*:\s*"[^"]')
+_GOES_ON = re.compile(rb'"(?:finish_reason": ?null|content_block_(?:delta|stop)"|done": ?false)')
+_MAY_END = re.compile(rb'"(?:error"|finish_reason": ?"|usage"\s*:\s*\{|cost")')
 _SSE_START = re.compile(rb"(data|event|id|retry)?:")
 _EVENT_TYPE = re.compile(rb":(event-type|exception-type)\x07(..)", re.DOTALL)
 _BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 _read_item = json.JSONDecoder(parse_float=exact_number).raw_decode
 _NO_BLANK_LINES = 2**20  # bytes after which we take it that the server leaves them out
-_EDGE = 4  # the model is in a stream's first few events, and its ending in the last few
+_LAST_EVENTS = 4  # a stream's ending is among these
 
 
 def framing_of(start: bytes) -> Framing | None:
@@ -74,15 +76,29 @@ def json_lines(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
 
 
 def _worth_reading(text: bytes, opener: bytes) -> list[int]:
-    """Where the first events, the last events and those with usage start. The others are content."""
-    starts = {text.rfind(opener, 0, match.start()) for match in _USAGE_OBJECT.finditer(text)}
-    first, final = -1, len(text)
-    for _ in range(_EDGE):
-        first = text.find(opener, first + 1)
-        final = text.rfind(opener, 0, final)
-        if first < 0:
+    """Where the events start that may hold the model, usage or the ending. The others are content."""
+    first = text.find(opener)
+    if first < 0:
+        return []
+    starts = {first}
+    if named := _MODEL.search(text):
+        starts.add(text.rfind(opener, 0, named.start()))
+    # Searching for plain bytes is several times quicker than for a pattern, so follow the stream's own style.
+    sample = text[first : first + 400]
+    is_gemini = b'"candidates"' in sample or b'"usageMetadata"' in sample
+    mark = (b'"usageMetadata"' if is_gemini else b'"usage"') + (b": {" if b'": ' in sample else b":{")
+    at = text.find(mark)
+    while at >= 0:
+        starts.add(text.rfind(opener, 0, at))
+        at = text.find(mark, at + 1)
+    end = len(text)
+    for from_end in range(_LAST_EVENTS):
+        start = text.rfind(opener, 0, end)
+        if start < 0:
             break
-        starts.update((first, final))
+        if not from_end or _MAY_END.search(text, start, end) or not _GOES_ON.search(text, start, end):
+            starts.add(start)
+        end = start
     starts.discard(-1)
     return sorted(starts)
 

@@ -10,7 +10,7 @@ FINISHED, BROKEN = "finished", "broken"
 REALTIME_BILL = "response.done"  # one connection carries many, and each is billed
 
 # Keys under which an event holds the body, or the rest of it.
-ENVELOPES = ("message", "response", "interaction", "metadata", "x_groq", "delta")
+ENVELOPES = frozenset({"message", "response", "interaction", "metadata", "x_groq", "delta"})
 
 _ENDINGS = dict.fromkeys(
     (
@@ -34,37 +34,58 @@ _ENDINGS = dict.fromkeys(
     FINISHED,
 ) | {"error": BROKEN}
 _USAGE_KEYS = frozenset({*USAGE_KEYS, "meta", "providerMetadata"})
-_STOP_KEYS = ("stop_reason", "completionReason", "amazon-bedrock-invocationMetrics", "promptFeedback")
+_STOP_KEYS = frozenset(
+    {
+        "done",
+        "stop_reason",
+        "completionReason",
+        "amazon-bedrock-invocationMetrics",
+        "promptFeedback",
+        "metadata",
+    }
+)
 
 
 def ending(event: Json) -> str | None:
     """FINISHED when the usage is final at this event, BROKEN when the stream failed here."""
-    if event.get("error"):
+    get = event.get
+    if get("error"):
         return BROKEN
-    kind = event.get("type") or event.get("event_type")
+    kind = get("type") or get("event_type")
     if type(kind) is str:
         if kind in _ENDINGS:
             return _ENDINGS[kind]
-        return FINISHED if event.get("stop_reason") or dig(event, "delta", "stop_reason") else None
-    output = event.get("output")
-    choices = event.get("choices") or event.get("candidates") or dig(output, "choices") or [output]
-    for choice in objects(choices):
-        reason = choice.get("finish_reason") or choice.get("finishReason")
+        delta = get("delta")
+        return FINISHED if get("stop_reason") or (type(delta) is dict and delta.get("stop_reason")) else None
+    choices = get("choices") or get("candidates")
+    if not choices and "output" in event:
+        choices = dig(event, "output", "choices") or [event["output"]]
+    for choice in choices if type(choices) is list else ():
+        reason = type(choice) is dict and (choice.get("finish_reason") or choice.get("finishReason"))
         if reason and reason != "null":
             return BROKEN if reason == "error" else FINISHED
-    if event.get("done") is True or dig(event, "metadata", "usage") or any(map(event.get, _STOP_KEYS)):
+    # Usage with no choices is the closing chunk of a chat stream. With metrics, it is Bedrock's.
+    if get("usage") and (
+        "metrics" in event or ("object" in event and not choices and "choices#" not in event)
+    ):
         return FINISHED
-    # Usage with no choices and no output is the closing chunk of a chat stream, or Bedrock's metadata.
-    running = event.get("choices") or event.get("choices#") or event.get("object") is None
-    return FINISHED if event.get("usage") and (not running or "metrics" in event) else None
+    if not _STOP_KEYS.isdisjoint(event):
+        stops = (get(key) for key in _STOP_KEYS if key != "metadata")
+        return FINISHED if any(stops) or dig(event, "metadata", "usage") else None
+    return None
 
 
 def bears_usage(event: Json) -> bool:
     """Whether a trimmed event holds usage, or searches that are billed."""
-    for holder in (event, *map(event.get, ENVELOPES), *objects(event.get("choices"))):
-        if type(holder) is dict and not _USAGE_KEYS.isdisjoint(holder):
+    if not _USAGE_KEYS.isdisjoint(event):
+        return True
+    for key in ENVELOPES.intersection(event):
+        if type(event[key]) is dict and not _USAGE_KEYS.isdisjoint(event[key]):
             return True
-    return any("groundingMetadata" in candidate for candidate in objects(event.get("candidates")))
+    items = event.get("choices") or event.get("candidates")
+    return items is not None and any(
+        "usage" in item or "groundingMetadata" in item for item in objects(items)
+    )
 
 
 def served_as(event: Json) -> tuple[Any, Any]:
@@ -77,10 +98,11 @@ def served_as(event: Json) -> tuple[Any, Any]:
 
 def overlay(earlier: Json, later: Json) -> Json:
     """Later values replace earlier ones field by field. A null or an empty value says nothing."""
-    merged = earlier.copy()
+    merged = earlier | later
     for key, value in later.items():
-        if type(value) is dict and type(merged.get(key)) is dict:
-            merged[key] = overlay(merged[key], value)
-        elif value or value == 0:
-            merged[key] = value
+        if type(value) is dict:
+            if type(earlier.get(key)) is dict:
+                merged[key] = overlay(earlier[key], value)
+        elif not value and value != 0 and key in earlier:
+            merged[key] = earlier[key]
     return merged

@@ -5,7 +5,15 @@ from typing import Any
 
 from lanemeter.producers.framing import Framing, framing_of, vendor_event
 from lanemeter.producers.skim import skim
-from lanemeter.producers.stream_events import DONE, REALTIME_BILL, bears_usage, ending, overlay, served_as
+from lanemeter.producers.stream_events import (
+    BROKEN,
+    DONE,
+    REALTIME_BILL,
+    bears_usage,
+    ending,
+    overlay,
+    served_as,
+)
 from lanemeter.producers.trim import trim_body
 from lanemeter.schemas.codec import Json
 from lanemeter.schemas.limits import MAX_EVENT_BYTES
@@ -21,7 +29,7 @@ class KeptEvents:
         self._events: list[Json | str] = []
         self._served: tuple[Any, Any] = (None, None)
         self._usage_seen = False
-        self._running: Json | None = None  # the last kept event, when later running totals may replace it
+        self._foldable: Json | None = None
         self._latest: Json | None = None
 
     def extend(self, events: Iterable[Any]) -> None:
@@ -32,30 +40,24 @@ class KeptEvents:
                 self._add(trim_body(event))
             elif event == DONE and self._events[-1:] != [DONE]:
                 self._events.append(DONE)
-                self._running = None
+                self._foldable = None
 
     def _add(self, event: Json) -> None:
-        self._latest = event
-        ends = ending(event)
-        if bears_usage(event):
-            self._served = served_as(event)
-            kind = event.get("type")
-            if self._running is not None and self._running.get("type") == kind != REALTIME_BILL:
-                event = overlay(self._running, event)
-                self._events.pop()
-            self._running = event if self._usage_seen and not ends else None
-            self._usage_seen = True
-        elif (
-            ends
-            or served_as(event) not in (self._served, (None, None))
-            or (not self._events and "id" in event)
-        ):
-            self._served = served_as(event)
-            self._running = None
-        else:
+        ends, has_usage, served = ending(event), bears_usage(event), served_as(event)
+        names_model = served != self._served and served != (None, None)
+        if not (ends or has_usage or names_model or (not self._events and "id" in event)):
+            self._latest = event
             return
+        self._served, self._latest = served, None
+        # A chunk with no usage, or with running totals, is folded into the next of its kind.
+        earlier = self._foldable
+        if earlier is not None and earlier.get("type") == event.get("type") != REALTIME_BILL:
+            event = overlay(earlier, event)
+            self._events.pop()
         self._events.append(event)
-        self._latest = None
+        is_foldable = (self._usage_seen and not ends) if has_usage else ends is not BROKEN
+        self._foldable = event if is_foldable else None
+        self._usage_seen |= has_usage
 
     def result(self) -> list[Json | str]:
         if self._usage_seen or not self._latest:

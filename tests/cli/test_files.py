@@ -51,7 +51,7 @@ def read(tmp_path):
         CLEAN.replace('"7"', "7"),
         gzip.compress(CLEAN.encode()),
     ],
-    ids=["bom", "crlf", "cr", "blanks", "no-last-newline", "pretty", "array", "pretty-array", "numeric-tenant", "gzip"],
+    ids=["bom", "crlf", "cr", "blanks", "unended", "pretty", "array", "pretty-array", "number", "gzip"],
 )
 def test_gives_the_same_calls_as_a_clean_file(read, saved, chunk_bytes, monkeypatch):
     expected = read(CLEAN)

@@ -9,7 +9,10 @@ def test_check_finds_each_kind_of_mistake(cli, tmp_path):
         [pricing."acme/small"]
         input = 0.0000025
         web_search = 10
-        when = [{ hours = ["22:00-02:00"], times = 2 }, { hours = ["09:00-10:00"], timezone = "Asia/Shanghai", times = 3 }]
+        when = [
+            { hours = ["22:00-02:00"], times = 2 },
+            { hours = ["09:00-10:00"], timezone = "Asia/Shanghai", times = 3 },
+        ]
         [pricing."acme/steps"]
         input = 1
         when = [{ prompt_over = 128000, input = 4 }, { prompt_over = 32000, input = 2 }]

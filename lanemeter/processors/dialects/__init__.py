@@ -47,10 +47,7 @@ def dialect_of(body: Json, route_chat: Dialect) -> Dialect | None:
     if type(usage) is dict and (dialect := _of_usage(usage, route_chat)):
         return dialect
     metadata = body.get("usageMetadata") or body.get("usage_metadata")
-    # Vertex's early chunks hold a traffic type and no counts.
-    if type(metadata) is dict and any(
-        k.endswith(("Count", "_count")) and metadata[k] is not None for k in metadata
-    ):
+    if type(metadata) is dict and (metadata.get("promptTokenCount") or _has_counts(metadata)):
         live = metadata.get("responseTokenCount") or metadata.get("response_token_count")
         return google.GEMINI_LIVE if live else google.GEMINI
     for path, dialect in _BODY_MARKS:
@@ -60,6 +57,11 @@ def dialect_of(body: Json, route_chat: Dialect) -> Dialect | None:
     if type(predictions) is list and any(dig(p, "embeddings", "statistics") for p in predictions):
         return google.VERTEX_PREDICT
     return None
+
+
+def _has_counts(metadata: Json) -> bool:
+    """Vertex's early chunks hold a traffic type and nothing else."""
+    return any(key.endswith(("Count", "_count")) and count is not None for key, count in metadata.items())
 
 
 def _of_usage(usage: Json, route_chat: Dialect) -> Dialect | None:

@@ -29,11 +29,12 @@ def fallback_model(body: Json) -> str | None:
 
 def _iterations(body: Json, counted: tuple[str, ...] = ()) -> list[Json]:
     """The sub-calls that the top-level counts leave out, each as a body with its own model."""
-    iterations = objects(dig(body, "usage", "iterations"))
-    if not iterations:
+    usage = body.get("usage")
+    if type(usage) is not dict or "iterations" not in usage:
         return []
+    iterations = objects(usage["iterations"])
     fell_back = any(iteration.get("type") == "fallback_message" for iteration in iterations)
-    terms = {key: body["usage"][key] for key in chat.TERMS if key in body["usage"]}
+    terms = {key: usage[key] for key in chat.TERMS if key in usage}
     parts = []
     for iteration in iterations:
         kind = iteration.get("type")
@@ -42,8 +43,8 @@ def _iterations(body: Json, counted: tuple[str, ...] = ()) -> list[Json]:
         # A `message` is in the top level, unless it was declined: then it is billed if it wrote anything.
         if kind in ("message", None) and not (fell_back and iteration.get("output_tokens")):
             continue
-        usage = {"cache_read_input_tokens": 0} | terms | iteration
-        parts.append({"model": usage.pop("model", None) or body.get("model"), "usage": usage})
+        counts = {"cache_read_input_tokens": 0} | terms | iteration
+        parts.append({"model": counts.pop("model", None) or body.get("model"), "usage": counts})
     return parts
 
 

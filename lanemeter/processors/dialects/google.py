@@ -38,15 +38,21 @@ _SNAKE_CASE = {re.sub("([A-Z])", r"_\1", path).lower(): target for path, target 
 def _add_tools(body: Json, found: Found) -> None:
     if "tool_prompt" in found:
         found["prompt"] = found.get("prompt", 0) + found["tool_prompt"]
-    for candidate in objects(body.get("candidates")):
-        grounding = candidate.get("groundingMetadata") or candidate.get("grounding_metadata")
-        for key in ("webSearchQueries", "web_search_queries") if type(grounding) is dict else ():
-            queries = dig(grounding, key)
-            searches = (
-                len(queries) if type(queries) is list else count_of(dig(grounding, key + LENGTH), found)
-            )
-            if searches:
-                found["web_search"] = found.get("web_search", 0) + searches
+    candidates = body.get("candidates")
+    for candidate in candidates if type(candidates) is list else ():
+        if type(candidate) is dict and (
+            "groundingMetadata" in candidate or "grounding_metadata" in candidate
+        ):
+            found["web_search"] = found.get("web_search", 0) + _searches(candidate, found)
+
+
+def _searches(candidate: Json, found: Found) -> int:
+    grounding = candidate.get("groundingMetadata") or candidate.get("grounding_metadata")
+    searches = 0
+    for key in ("webSearchQueries", "web_search_queries"):
+        queries = dig(grounding, key)
+        searches += len(queries) if type(queries) is list else count_of(dig(grounding, key + LENGTH), found)
+    return searches
 
 
 def _add_predictions(body: Json, found: Found) -> None:

@@ -28,7 +28,7 @@ _USAGE = {
 def _other_models(body: Json) -> list[Json]:
     parts = []
     # The usage does not name the image tool's model. A route's aliases can.
-    if dig(body, "tool_usage", "image_gen", "total_tokens"):
+    if "tool_usage" in body and dig(body, "tool_usage", "image_gen", "total_tokens"):
         parts.append({"model": "image_gen", "usage": body["tool_usage"]["image_gen"]})
     if type(svg := body.get("svg_usage")) is dict:
         parts.append({"model": svg.get("model") or "svg", "usage": svg})

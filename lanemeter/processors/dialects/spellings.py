@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
-from lanemeter.schemas.codec import Json, objects
+from lanemeter.schemas.codec import Json
 from lanemeter.schemas.limits import MAX_COUNT
 from lanemeter.schemas.prices import TERMS
 
 IGNORE = "ignore"  # known, and not billed or counted elsewhere
 
-# Beside counts and terms, what the walk finds may hold these.
+# Beside counts and the service tier, what the walk finds may hold these.
+OTHER_TERMS = "other terms"  # pairs of a name and a value
 UNKNOWN, CONFLICTS, UNREADABLE, MISTYPED = "unknown fields", "conflicts", "unreadable", "mistyped"
 Found = dict[str, Any]
 
+_AMOUNT_KEYS = frozenset({"tokenCount", "token_count", "tokens", "inputTokens", "count"})
 _MAX_UNKNOWN = 32
 
 
@@ -31,7 +33,8 @@ class _Special:
     target: str
 
 
-_IGNORED = _Special(IGNORE)
+_SPECIAL = {target: _Special(target) for target in (IGNORE, "audio_time", *TERMS)}
+_IGNORED, _TIER = _SPECIAL[IGNORE], _SPECIAL["service_tier"]
 
 
 @dataclass
@@ -59,8 +62,7 @@ class Dialect:
                     branch[key] = Branch()
                     branch[key].path = f"{branch.path}{key}."
                 branch = branch[key]
-            plain = target not in (IGNORE, "audio_time", *TERMS)
-            branch[leaf] = target if plain else _IGNORED if target == IGNORE else _Special(target)
+            branch[leaf] = _SPECIAL.get(target, target)
 
     def with_spellings(self, extra: Mapping[str, str]) -> "Dialect":
         """A copy in which these spellings come first."""
@@ -84,7 +86,8 @@ def collect(source: Json, keys: Iterable[str], branch: Branch, found: Found) -> 
     """Gather the non-zero counts of an object. A zero or a null never hides another spelling."""
     for key in keys:
         value = source[key]
-        if type(value) is int:
+        kind = type(value)
+        if kind is int:
             if value:
                 target = branch.get(key)
                 if type(target) is str and 0 < value <= MAX_COUNT and target not in found:
@@ -93,14 +96,11 @@ def collect(source: Json, keys: Iterable[str], branch: Branch, found: Found) -> 
                     _note(value, target, branch.path + key, found)
         elif value is not None:
             target = branch.get(key)
-            if type(target) is Branch:
-                if type(value) is list:
-                    value = _by_label(value, found)
-                if type(value) is dict:
-                    collect(value, value, target, found)
-                    continue
-            if type(value) is str and type(target) is _Special and target.target in TERMS:
-                found[target.target] = value
+            if type(target) is Branch and (kind is dict or kind is list):
+                inner = value if kind is dict else _by_label(value, found)
+                collect(inner, inner, target, found)
+            elif target is _TIER and kind is str:
+                found["service_tier"] = value
             elif target is not _IGNORED:
                 _note(value, target, branch.path + key, found)
 
@@ -110,7 +110,10 @@ def _note(value: Any, target: Any, path: str, found: Found) -> None:
         _note_unknown(value, path, found)
     elif type(target) is Branch:
         found[MISTYPED if not value else UNREADABLE] = True
-    elif type(target) is str or target.target not in TERMS:
+    elif type(target) is _Special and target.target in TERMS:
+        if type(value) is str:
+            found[OTHER_TERMS] = (*found.get(OTHER_TERMS, ()), (target.target, value))
+    else:
         name = target if type(target) is str else target.target
         count = count_of(value, found, scale=1000 if name == "audio_time" else 1)
         if count and found.setdefault(name, count) != count:
@@ -119,6 +122,8 @@ def _note(value: Any, target: Any, path: str, found: Found) -> None:
 
 def count_of(value: Any, found: Found, scale: int = 1) -> int:
     """A count that may be of any type. One that cannot be read is zero, and is noted in `found`."""
+    if type(value) is int and 0 <= value * scale <= MAX_COUNT:
+        return value * scale
     if type(value) is str and value.isascii() and value.isdigit() and len(value) < 20:
         found[MISTYPED] = True
         value = int(value)
@@ -154,11 +159,12 @@ def _is_nonzero_number(text: str) -> bool:
 
 def _by_label(pairs: list[Any], found: Found) -> Json:
     counts: Json = {}
-    for pair in objects(pairs):
-        label = str(pair.get("modality") or pair.get("ttl") or pair.get("type") or "text").lower()
-        for key in ("tokenCount", "token_count", "tokens", "inputTokens", "count"):
-            if key in pair:
-                counts[label] = counts.get(label, 0) + count_of(pair[key], found)
+    for pair in pairs:
+        if type(pair) is dict:
+            label = str(pair.get("modality") or pair.get("ttl") or pair.get("type") or "text").lower()
+            for key in pair:
+                if key in _AMOUNT_KEYS:
+                    counts[label] = counts.get(label, 0) + count_of(pair[key], found)
     return counts
 
 

@@ -1,10 +1,10 @@
 """A rate card: the rates that apply to a call once every rule has had its say. All arithmetic is here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from math import lcm
-from typing import NamedTuple
 
 from lanemeter.schemas.codec import encode
 from lanemeter.schemas.lanes import FEE_LANES, LANES, MAIN_LANES, MEASURE_LANES, TOKEN_LANES, disjoint_lanes
@@ -14,7 +14,8 @@ from lanemeter.schemas.prices import Entry, Rule
 _multiply = EXACT.multiply
 
 
-class Tariff(NamedTuple):
+@dataclass(slots=True)
+class Tariff:
     """The card's rates for one set of used lanes, as whole numbers over one divisor."""
 
     rates: dict[str, Decimal]
@@ -39,12 +40,10 @@ class Card:
                     self.own_rates[lane] = _multiply(self.own_rates[lane], rule.times)
         self._tariffs: dict[tuple[str, ...], Tariff] = {}
         self._usual = self.tariff(())
-        self._bills_by_count = bool(entry.at_least or entry.at_most or "request" in self.own_rates)
+        self.bills_by_count = bool(entry.at_least or entry.at_most or "request" in self.own_rates)
 
     def billed(self, finer: dict[str, int], is_request: bool) -> dict[str, int]:
         """The finer lanes as they are billed: with the request fee, minimums and caps."""
-        if not self._bills_by_count:
-            return finer
         raised = {lane: max(used, self.entry.at_least.get(lane, 0)) for lane, used in finer.items()}
         billed = {lane: min(used, self.entry.at_most.get(lane, used)) for lane, used in raised.items()}
         return billed | {"request": 1} if is_request and "request" in self.own_rates else billed
@@ -53,7 +52,8 @@ class Card:
         self, uncached: int, read: int, write: int, output: int, reasoning: int, finer: dict[str, int]
     ) -> tuple[Decimal | None, bool, str]:
         """The cost, whether it is partial, and the rates used. None when no used lane has a rate."""
-        _, main, extras, divisor, unpriced, text = self.tariff(tuple(finer)) if finer else self._usual
+        tariff = self.tariff(tuple(finer)) if finer else self._usual
+        main = tariff.main
         units = (
             uncached * main[0]
             + read * main[1]
@@ -61,17 +61,18 @@ class Card:
             + (output - reasoning) * main[3]
             + reasoning * main[4]
         )
-        for lane, extra in extras:
+        for lane, extra in tariff.finer:
             units += finer[lane] * extra
         partial = False
-        if unpriced:
+        # An embedding has no output, and its price has no rate for any.
+        if tariff.unpriced and (output or finer or read or write or "input" in tariff.unpriced):
             used = disjoint_lanes(uncached, read, write, output, reasoning, finer).keys()
-            partial = not unpriced.isdisjoint(used)
-            if partial and used.isdisjoint(self.tariff(tuple(finer)).rates):
+            partial = not tariff.unpriced.isdisjoint(used)
+            if partial and used.isdisjoint(tariff.rates):
                 return None, False, ""
-        if divisor != 1:
-            units = round(Fraction(units, divisor))  # half-even
-        return _multiply(units, ATTO), partial, text
+        if tariff.divisor != 1:
+            units = round(Fraction(units, tariff.divisor))  # half-even
+        return _multiply(units, ATTO), partial, tariff.text
 
     def tariff(self, finer: tuple[str, ...]) -> Tariff:
         if finer not in self._tariffs:

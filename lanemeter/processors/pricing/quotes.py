@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lanemeter.processors.dialects.spellings import OTHER_TERMS
 from lanemeter.processors.pricing.book import Schedule, histories
 from lanemeter.processors.pricing.terms import BATCH, PREPAID_TIERS, Terms, spelt
 from lanemeter.processors.routes import Route
@@ -18,8 +19,9 @@ class Quote:
         requested = route.model_named(event.model or "")
         self.model = route.model_named(served) if served else requested
         stated = {"service_tier": event.service_tier, "region": event.region}
-        terms = {term: spelt(term, found.get(term) or stated.get(term)) for term in TERMS}
-        if found.get("region") == "not_available":
+        told = {"service_tier": found.get("service_tier"), **dict(found.get(OTHER_TERMS, ()))}
+        terms = {term: spelt(term, told.get(term) or stated.get(term)) for term in TERMS}
+        if told.get("region") == "not_available":
             terms["region"] = spelt("region", event.region)
         # A body from a batch still names the standard tier.
         if BATCH in (event.api, spelt("service_tier", event.service_tier)):
