@@ -1,5 +1,6 @@
 """The settings that commands share. Each is a flag and a LANEMETER_ variable."""
 
+import os
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
@@ -53,6 +54,10 @@ class LedgerOptions:
 
         from lanemeter.sinks.ledger import DEFAULT_ADDRESS, Ledger, embedded_folder
 
+        if not self.clickhouse and os.environ.get("LANEMETER_REQUIRE_CLICKHOUSE"):
+            raise typer.BadParameter(
+                "a ledger here would vanish with the container: set LANEMETER_CLICKHOUSE"
+            )
         address = self.clickhouse or DEFAULT_ADDRESS
         folder = embedded_folder(address)
         if folder and not create and not folder.exists():
