@@ -70,6 +70,84 @@ SELECT
 FROM stored_calls
 WHERE NOT excluded;
 
+-- `calls` with counts that can be summed.
+CREATE VIEW IF NOT EXISTS counted_calls AS
+SELECT
+    * EXCEPT (excluded, event, version),
+    1 AS calls,
+    unpriced_reason NOT IN ('', 'failed') AS unpriced,
+    unpriced_reason = '' AND hasAny(flags, ['incomplete', 'unpriced_lane']) AS partial,
+    unpriced_reason = 'failed' AS failed
+FROM stored_calls
+WHERE NOT excluded;
+
+-- One row for each part of a call, or for the call if it has none. Only one of them counts the call.
+CREATE VIEW IF NOT EXISTS call_parts AS
+SELECT
+    id, key_time, time, greatest(number, 1) AS part,
+    route, if(number = 0, c.model, its_model) AS model, gateway, tenant, user, labels, run_id, parent_run_id,
+    if(number = 0, c.uncached_input_tokens, its_input) AS uncached_input_tokens,
+    if(number = 0, c.cache_read_tokens, its_read) AS cache_read_tokens,
+    if(number = 0, c.cache_write_tokens, its_write) AS cache_write_tokens,
+    if(number = 0, c.output_tokens, its_output) AS output_tokens,
+    if(number = 0, c.reasoning_tokens, its_reasoning) AS reasoning_tokens,
+    if(number = 0, c.finer_lanes, its_finer) AS finer_lanes,
+    if(number = 0, c.cost, its_cost) AS cost,
+    currency, cost_source, unpriced_reason, flags, service_tier, response_id, parser,
+    if(number = 0, c.price, its_price) AS price,
+    if(number = 0, c.rates, its_rates) AS rates,
+    unknown_fields,
+    part = 1 AS calls,
+    c.unpriced AND calls AS unpriced,
+    -- It goes to the first part that has no cost, so that this model's total shows what it lacks.
+    c.partial AND part = greatest(indexOf(c.parts.cost, NULL), 1) AS partial,
+    c.failed AND calls AS failed
+FROM counted_calls AS c
+LEFT ARRAY JOIN
+    arrayEnumerate(c.parts.cost) AS number, c.parts.model AS its_model,
+    c.parts.uncached_input_tokens AS its_input, c.parts.cache_read_tokens AS its_read,
+    c.parts.cache_write_tokens AS its_write, c.parts.output_tokens AS its_output,
+    c.parts.reasoning_tokens AS its_reasoning, c.parts.finer_lanes AS its_finer, c.parts.cost AS its_cost,
+    c.parts.price AS its_price, c.parts.rates AS its_rates;
+
+-- One row for each used lane of each part. A reported charge is never split, and has the row `reported`.
+-- The price of one unit is cut to 18 places, so that summing before or after multiplying gives the same.
+-- The row `rounding` holds what that leaves of the cost.
+CREATE VIEW IF NOT EXISTS call_lanes AS
+WITH
+    p.finer_lanes AS finer,
+    mapFilter((name, used) -> used > 0, mapConcat(map(
+        'input', toUInt64(
+            uncached_input_tokens - finer['input_audio'] - finer['input_image'] - finer['input_video']),
+        'cache_read', toUInt64(cache_read_tokens - finer['cache_read_audio'] - finer['cache_read_image']),
+        'cache_write', toUInt64(cache_write_tokens - finer['cache_write_1h']),
+        'output', toUInt64(output_tokens - reasoning_tokens - finer['output_audio'] - finer['output_image']
+            - finer['output_video'] - finer['output_citation']),
+        'reasoning', reasoning_tokens
+    ), finer)) AS quantities,
+    JSONExtract(toLowCardinality(rates), 'Map(String, String)') AS rate_texts,
+    arrayMap(name -> toDecimal128OrNull(rate_texts[name], 18), mapKeys(quantities)) AS lane_rates,
+    arrayMap(name -> toUInt32(multiIf(
+        name = 'audio_time', 3600000,
+        name IN ('page', 'image', 'search_unit', 'web_search', 'file_search', 'code_execution', 'request'), 1,
+        1000000
+    )), mapKeys(quantities)) AS pers,
+    arrayMap((r, size, used) -> r / size * used, lane_rates, pers, mapValues(quantities)) AS lane_costs,
+    p.cost - arraySum(amount -> ifNull(amount, 0), lane_costs) AS rest
+SELECT
+    id, key_time, time, part, route, model, gateway, tenant, user, labels, run_id, parent_run_id,
+    line.1 AS lane, line.2 AS quantity, line.3 AS rate, line.4 AS per, line.5 AS cost,
+    currency, cost_source, unpriced_reason, flags, service_tier, price
+FROM call_parts AS p
+ARRAY JOIN arrayConcat(
+    arrayZip(mapKeys(quantities), mapValues(quantities), lane_rates, pers, lane_costs),
+    if(
+        ifNull(rest != 0 OR cost_source = 'reported' AND rest = 0, false),
+        [(if(cost_source = 'reported', 'reported', 'rounding'), 0, NULL, 1, rest)],
+        []
+    )
+) AS line;
+
 CREATE TABLE IF NOT EXISTS reject_versions
 (
     place String,
