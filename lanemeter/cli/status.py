@@ -10,6 +10,7 @@ import typer
 from lanemeter.cli.app import command
 from lanemeter.cli.options import KafkaOptions, LedgerOptions, moment
 from lanemeter.cli.output import print_json, printable
+from lanemeter.schemas.times import EPOCH
 
 if TYPE_CHECKING:
     from lanemeter.processors.backlog import Backlog
@@ -25,8 +26,8 @@ class Limits:
     max_silence: Annotated[int | None, typer.Option(min=0, help="Seconds since the last event.")] = None
 
     def of_ledger(self, found: "LedgerStatus") -> Iterator[str]:
-        silence = found.last_event and (datetime.now(UTC) - found.last_event).total_seconds()
-        if self.max_silence is not None and (silence is None or silence > self.max_silence):
+        silence = (datetime.now(UTC) - (found.last_event or EPOCH)).total_seconds()
+        if self.max_silence is not None and silence > self.max_silence:
             yield f"no event in the last {self.max_silence:,} s"
         if found.unpriced_percent > self.max_unpriced:
             yield f"{found.unpriced_percent:.1f}% of calls are unpriced: see `lanemeter gaps`"

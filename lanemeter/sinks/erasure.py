@@ -78,8 +78,8 @@ def blank_stored(connection: Connection, hashes: Collection[str]) -> bool:
     own = is_erased("user", hashes)
     within = f"{own} AND lengthUTF8(user) >= {DISTINCTIVE} AND position(v, user) > 0"
     labels = f"mapApply((k, v) -> (k, if({is_erased('v', hashes)} OR ({within}), '', v)), labels)"
-    as_replacement = rf"""concat('"labels":', replaceAll(toJSONString({labels}), '\\', '\\\\'))"""
-    event = f"if({labels} = labels, event, replaceRegexpOne(event, {{labels:String}}, {as_replacement}))"
+    as_json = f"""concat('"labels":', toJSONString({labels}))"""
+    event = f"if({labels} = labels, event, replaceOne(event, extract(event, {{labels:String}}), {as_json}))"
     event = f"""if({own}, replaceRegexpOne({event}, {{user:String}}, '"user":""'), {event})"""
     where = f"WHERE {holds_erased(hashes)}"
     months = connection.query(

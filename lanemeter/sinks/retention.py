@@ -15,7 +15,7 @@ def retention_days(ledger: Ledger, table: str = "call_versions") -> int | None:
 
 
 def calls_older_than(ledger: Ledger, days: int) -> int:
-    sql = "SELECT count() FROM stored_calls WHERE time < now('UTC') - toIntervalDay({days:UInt32})"
+    sql = "SELECT count() FROM stored_calls WHERE time < now64(0, 'UTC') - toIntervalDay({days:UInt32})"
     return int(ledger.value(sql, days=days))
 
 

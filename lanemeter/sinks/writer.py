@@ -54,7 +54,7 @@ class CallWriter:
                 with self._lock:
                     self._overran = erased if self._overran is None else self._overran & erased
         if overran:
-            self.check()
+            self.check(fresh_for=0)
 
     def _blank_late(self, hashes: frozenset[str]) -> None:
         try:

@@ -1,7 +1,7 @@
 """Break things under load, then check that each acknowledged event is in the ledger once, at its exact cost.
 
-`python -m tests.faults.harness --events 1000000 --faults 100 --seed 1`. The seed fixes the events and the order
-and lengths of the faults, but not how the processes interleave.
+Run it as `python -m tests.faults.harness`. The seed fixes the events and the order and lengths of the faults,
+but not how the processes interleave.
 """
 
 import argparse

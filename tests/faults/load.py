@@ -22,7 +22,7 @@ TICK = 0.1  # seconds
 
 
 class Load(threading.Thread):
-    """`pace(left)` gives events a second. `expected` holds the cost, in 1e-18, of those that Kafka acknowledged."""
+    """`pace(left)` gives events a second. `expected` has each acknowledged one's cost, in 1e-18."""
 
     def __init__(self, kafka, seed, events, pace):
         super().__init__(daemon=True)

@@ -1,0 +1,33 @@
+rule_files: [../../deploy/alerts.yml]
+tests:
+  - name: a healthy worker raises nothing
+    interval: 1m
+    input_series:
+      - {series: lanemeter_kafka_up, values: 1x60}
+      - {series: lanemeter_ledger_up, values: 1x60}
+      - {series: lanemeter_config_ok, values: 1x60}
+      - {series: lanemeter_lag_records, values: 90000-1000x60}
+      - {series: lanemeter_calls_total, values: 0+1000x60}
+      - {series: lanemeter_unpriced_calls_total, values: 0+5x60}
+      - {series: lanemeter_rejects_total, values: 3x60}
+      - {series: lanemeter_expired_records_total, values: 0x60}
+      - {series: lanemeter_failed_writes_total, values: 2x60}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 1h, exp_samples: []}
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lanemeter-worker"}', values: 0x60}
+      - {series: lanemeter_kafka_up, values: 0x60}
+      - {series: lanemeter_ledger_up, values: 0x60}
+      - {series: lanemeter_config_ok, values: 0x60}
+      - {series: lanemeter_lag_records, values: 0+1000x60}
+      - {series: lanemeter_calls_total, values: 0+1000x60}
+      - {series: lanemeter_unpriced_calls_total, values: 0+50x60}
+      - {series: lanemeter_rejects_total, values: 0+1x60}
+      - {series: lanemeter_expired_records_total, values: 50x60}
+      - {series: lanemeter_failed_writes_total, values: 0+1x60}
+    promql_expr_test:
+      - expr: 'count(ALERTS{alertstate="firing"})'
+        eval_time: 1h
+        exp_samples: [{labels: "{}", value: 9}]
