@@ -10,7 +10,7 @@ from msgspec import Raw
 from lanemeter.processors.chunks import Chunk
 from lanemeter.processors.identity import has_response_id, line_digest, time_of
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.salvage import trim_or_drop
+from lanemeter.processors.salvage import reason_to_reject, trim_or_drop
 from lanemeter.producers.events import encode_event
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.errors import BadEvent
@@ -61,9 +61,9 @@ class Intake:
                     event.id = line_digest(line)
                     text = encode_event(event)
                     yield event, text if has_response_id(event) else None
-            except BadEvent as error:
+            except Exception as error:
                 if line.strip():
-                    rejects.append(Reject(chunk.place(number), len(line), str(error)))
+                    rejects.append(Reject(chunk.place(number), len(line), reason_to_reject(error)))
 
 
 def price_events(events: Iterable[Trimmed], meter: Meter, arrived: datetime) -> list[Call]:

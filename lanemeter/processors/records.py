@@ -11,12 +11,11 @@ from msgspec import Raw
 
 from lanemeter.processors.identity import time_of
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.salvage import trim_or_drop
+from lanemeter.processors.salvage import reason_to_reject, trim_or_drop
 from lanemeter.producers.events import encode_event
 from lanemeter.producers.kafka import TRIMMED_HEADER, KafkaUnavailable
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.codec import Json, parse
-from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import parse_event
 from lanemeter.schemas.limits import EARLIEST, LATEST
 from lanemeter.schemas.settings import KafkaSettings
@@ -50,9 +49,9 @@ def price_record(record: Record, meter: Meter, rejects: list[Reject]) -> list[Ca
                 event.id = event.id or f"{_place(record, number)}@{round(record.timestamp * 1000)}"
                 line = encode_event(event)
             call = price(event, event.time or time_of(event, _arrival(record)))
-        except BadEvent as error:
+        except Exception as error:
             if line.strip():
-                rejects.append(Reject(_place(record, number), len(line), str(error)))
+                rejects.append(Reject(_place(record, number), len(line), reason_to_reject(error)))
         else:
             call.event = Raw(line)
             calls.append(call)

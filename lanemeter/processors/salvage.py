@@ -10,15 +10,25 @@ from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import Event
 from lanemeter.schemas.times import EPOCH
 
+# Not the event's doing, so they stop the process, and the event is delivered again.
+INSTALLATION_FAULTS = (ImportError, OSError)
+
 
 def trim_or_drop(event: Event) -> None:
     """A response that could not be trimmed may hold content, so none of it is kept."""
     try:
         trim_event(event)
-    except BadEvent:
+    except (BadEvent, *INSTALLATION_FAULTS):
         raise
     except Exception:
         event.response = event.response_base64 = event.headers = None
+
+
+def reason_to_reject(error: Exception) -> str:
+    """Only our own errors are known not to quote the line."""
+    if isinstance(error, INSTALLATION_FAULTS):
+        raise error
+    return str(error) if isinstance(error, BadEvent) else f"lanemeter failed on it: {type(error).__name__}"
 
 
 def salvaged(event: Event, time: datetime, error: Exception) -> Call:
