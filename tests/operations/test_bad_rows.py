@@ -5,6 +5,9 @@ import urllib.request
 
 import pytest
 
+from lanemeter.processors import records
+from lanemeter.processors.meter import Meter
+from lanemeter.schemas.config import Config
 from lanemeter.sinks.errors import LedgerError
 from lanemeter.sinks.ledger import Ledger
 from tests.operations.test_erase import rows_of
@@ -36,6 +39,16 @@ def test_an_event_that_our_own_code_fails_on_is_stored_as_no_usage(pipeline, cli
     assert "PRIVATE" not in str(pipeline.select("SELECT * FROM call_versions"))
     cli("replay", "--apply", env=pipeline.ledger_env)
     assert pipeline.costs()["n13"] == 13
+
+
+def test_a_line_that_our_decoder_fails_on_is_rejected_without_being_quoted(monkeypatch):
+    def failing(line):
+        raise OverflowError(line)
+
+    monkeypatch.setattr(records, "parse_event", failing)
+    rejects = []
+    assert records.price_record(records.Record("t", 0, 0, 0, (), event("a")), Meter(Config()), rejects) == []
+    assert [reject.reason for reject in rejects] == ["lanemeter failed on it: OverflowError"]
 
 
 def test_a_row_that_clickhouse_refuses_is_stored_without_its_usage(clickhouse_url, database):

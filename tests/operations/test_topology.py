@@ -46,7 +46,8 @@ def test_the_statements_for_cloud_make_the_same_tables_without_fsync(clickhouse_
             if table["name"] != "migrations":
                 ledger.execute(f"DROP TABLE {table['name']}")
         for statement in migrations()[1]:
-            assert "fsync" not in (for_cloud := adapted(statement, Topology.CLOUD))
+            for_cloud = adapted(statement, Topology.CLOUD)
+            assert "fsync" not in for_cloud
             ledger.execute(for_cloud)
         assert ledger.select(shape) == plain
         known = {row["name"] for row in ledger.select("SELECT name FROM system.settings")}

@@ -1,0 +1,76 @@
+"""What the first release stored, every later one must open."""
+
+import json
+import re
+from contextlib import closing
+from decimal import Decimal
+
+from lanemeter.sinks.ledger import connect
+from tests.formats.freeze import EVENTS, HERE, MIGRATION
+from tests.support.pipeline import Pipeline, event, prices
+
+LEDGER = HERE / "ledger-1"
+HISTORY = """CREATE TABLE migrations (number UInt32, applied DateTime('UTC') DEFAULT now())
+ENGINE = ReplacingMergeTree ORDER BY number"""
+COSTS = {
+    "plain": 2,
+    "timeless": 3,
+    "erased": 5,
+    "stream": 7,
+    "reported": Decimal("0.000123"),
+    "unpriced": None,
+}
+
+
+def restore(address, database):
+    """Without today's migrations or writer."""
+    with closing(connect(address, "")) as server, closing(connect(address, database)) as ledger:
+        server.query(f"CREATE DATABASE {database}", None, None)
+        schema = re.sub(r"(?m)^\s*--.*\n", "", (LEDGER / "schema.sql").read_text())
+        for statement in filter(str.strip, [HISTORY, *schema.split(";\n")]):
+            ledger.query(statement, None, None)
+        for file in LEDGER.glob("*.rows"):
+            names, _, rows = file.read_bytes().partition(b"\n")
+            ledger.insert(file.stem, json.loads(names), rows)
+
+
+def test_the_first_migration_has_not_changed():
+    assert MIGRATION.read_text() == (LEDGER / "schema.sql").read_text(), (
+        "Ledgers that have applied 0001 never see a change to it: add a migration. "
+        "Before the first release, run `python -m tests.formats.freeze` instead."
+    )
+
+
+def test_a_ledger_in_the_first_format_opens_and_goes_on(cli, tmp_path, clickhouse_url, database):
+    restore(clickhouse_url, database)
+    ledger = Pipeline(cli, tmp_path, None, clickhouse_url, database)
+
+    def run(*args, **options):
+        return cli(*args, env=ledger.ledger_env, **options)
+
+    stored = ledger.costs()
+    assert [stored[name] for name in COSTS] == [20, 30, 50, 70, Decimal("0.000123"), None]
+    assert len(ledger.select("SELECT * FROM rejects")) == 1
+    assert "70" in run("chargeback", "--month", "2026-11", "--as-issued", "--format", "csv").stdout
+
+    # Resends are recognised, the one whose id is a hash of its line too, and the erasure still holds.
+    run("ingest", "-", stdin=b"\n".join([*EVENTS, event(None, 11), event("new", user="alice")]))
+    assert ledger.costs() == stored | {"new": 1}
+    assert ledger.select("SELECT id FROM calls WHERE user != ''") == [{"id": "plain"}]
+
+    run("replay", "undo")
+    assert ledger.costs().items() >= COSTS.items()
+    ledger.config.write_text(prices(10))
+    run("replay", "--apply")
+    assert ledger.costs() == stored | {"new": 10}
+
+
+def test_a_kafka_record_in_the_first_format_is_priced(cli, tmp_path, kafka, clickhouse_url, database):
+    record = json.loads((HERE / "record-1.json").read_text())
+    pipeline = Pipeline(cli, tmp_path, kafka, clickhouse_url, database)
+    pipeline.create()
+    headers = [(name, value.encode()) for name, value in record["headers"].items()]
+    pipeline.send("\n".join(record["lines"]).encode(), headers=headers)
+    pipeline.worker()
+    pipeline.drain()
+    assert pipeline.costs() == COSTS
