@@ -159,6 +159,12 @@ def test_what_a_tariff_cannot_price_is_listed_or_takes_the_markup(ledger):
     assert charges == {("no counts", "USD"): "4.50", ("outside", "USD"): "1.50", ("sold", "USD"): "5.00"}
 
 
+def test_only_the_calls_that_use_a_lane_with_no_selling_rate_are_partial(ledger):
+    store(ledger, [chat(1, NOON, uncached=10**6), chat(2, NOON, uncached=10**6, output=5)], COSTS)
+    (line,) = draft(ledger, 'currency = "USD"\n[chargeback.tariff."*/m"]\ninput = 5').lines
+    assert (line.total, line.partial, [gap.reason for gap in line.gaps]) == (10, 1, ["no_tariff_lane"])
+
+
 def test_each_model_of_a_call_is_sold_at_its_own_rate_and_the_call_counts_once(ledger):
     steps = [{"type": "advisor_message", "model": "big", "input_tokens": 10**6, "output_tokens": 0}]
     usage = {"input_tokens": 10**6, "output_tokens": 0, "cache_read_input_tokens": 0, "iterations": steps}

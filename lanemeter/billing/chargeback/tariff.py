@@ -65,11 +65,14 @@ class Tariff:
             n for e in self._entries for n in (*e.at_least.values(), *(m + 1 for m in e.at_most.values()))
         ]
         used = ("uncached_input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+        # Which lanes a call used matters only where one of them may have no rate.
+        is_complete = all({"input", "output"} <= e.rates.keys() and not e.no_fallback for e in self._entries)
+        sums = [" + ".join(used)] if is_complete else used
         return {
             "tier": "service_tier",
             "prompt_band": band(" + ".join(used[:3]), prompts),
             "output_band": band("output_tokens", outputs),
-            "lanes_used": " + ".join(f"({name} > 0) * {2**bit}" for bit, name in enumerate(used)),
+            "lanes_used": " + ".join(f"({count} > 0) * {2**bit}" for bit, count in enumerate(sums)),
             "finer_names": "mapKeys(finer_lanes)",
             "finer_bands": f"arrayMap(n -> {band('n', limits)}, mapValues(finer_lanes))",
             "guessed": "has(flags, 'estimated') OR unpriced_reason IN ('estimated', 'no_usage')",
