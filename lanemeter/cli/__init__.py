@@ -14,6 +14,8 @@ _COMMAND_MODULES = (
     "worker",
     "serve",
     "ledger",
+    "report",
+    "budgets",
     "replay",
     "explain",
     "prices",

@@ -94,7 +94,7 @@ def ingest(
     paths: Paths, source: InputOptions, config: ConfigOptions, store: LedgerOptions, broker: KafkaOptions
 ) -> None:
     """Put events into the ledger, or into Kafka when one is set. Sending them again changes nothing."""
-    from lanemeter.cli.ledger import print_spend_by_model
+    from lanemeter.cli.report import print_spend_by_model
     from lanemeter.processors.ingest import Digest
     from lanemeter.processors.parallel import collect_garbage_rarely
 

@@ -2,16 +2,13 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lanemeter.cli.app import command
 from lanemeter.cli.options import KafkaOptions, LedgerOptions, setting
-from lanemeter.cli.output import print_table, say
-
-if TYPE_CHECKING:
-    from lanemeter.sinks.ledger import Ledger
+from lanemeter.cli.output import say
 
 _VERB = re.compile(r"(?:\s|\(|--.*\n|/\*[\s\S]*?\*/)*(\w*)")
 _SELECTS = ("SELECT", "WITH", "FROM")
@@ -62,11 +59,3 @@ def migrate(
 
         created = asyncio.run(ensure_topic(settings))
         say(f"Created the topic {settings.topic}." if created else f"The topic {settings.topic} exists.")
-
-
-def print_spend_by_model(ledger: "Ledger") -> None:
-    rows = ledger.select(
-        """SELECT model, currency, count() AS calls, sum(cost) AS spend, countIf(cost IS NULL) AS unpriced
-        FROM calls GROUP BY ALL ORDER BY spend DESC"""
-    )
-    print_table(["model", "calls", "spend", "currency", "unpriced"], rows)

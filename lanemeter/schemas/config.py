@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
+from lanemeter.schemas.budgets import Budget
 from lanemeter.schemas.chargeback import Chargeback
 from lanemeter.schemas.errors import ConfigError
 from lanemeter.schemas.lanes import LANES
@@ -93,6 +94,16 @@ class Config(Table):
     tenants: list[TenantName] = []
     exclude: list[Exclusion] = []
     chargeback: Chargeback = Chargeback()
+    budgets: list[Budget] = []
+
+    @model_validator(mode="after")
+    def _budgets_have_currency(self) -> Self:
+        for number, budget in enumerate(self.budgets, 1):
+            if not (budget.currency or self.currency):
+                raise ValueError(
+                    f"budgets[{number}]: no currency; set `currency` there or at the top of the file"
+                )
+        return self
 
     @model_validator(mode="after")
     def _rates_have_currency(self) -> Self:

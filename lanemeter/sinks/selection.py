@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from lanemeter.schemas.codec import Json
@@ -64,6 +64,12 @@ class Selection:
             return f"{PERIODS[name]}({time}, {parameters.bind(self.zone.key, 'String')})"
         return attribute(name, parameters)
 
+    def text(self, name: str, key: str | date) -> str:
+        """A group's key as it is shown. An hour has its offset, which tells a repeated one apart."""
+        if isinstance(key, datetime):
+            return key.astimezone(self.zone).isoformat(timespec="minutes")
+        return f"{key:%Y-%m}" if name == "month" else str(key)
+
 
 def attribute(name: str, parameters: Parameters) -> str:
     if name.startswith(LABEL) and name != LABEL:
@@ -71,6 +77,25 @@ def attribute(name: str, parameters: Parameters) -> str:
     if name not in COLUMNS:
         raise BadQuestion(f"{name!r} is not one of {', '.join([*PERIODS, *COLUMNS])}, lane or label:KEY")
     return COLUMNS[name]
+
+
+def groupings(texts: Sequence[str]) -> list[str]:
+    """The names in texts such as `tenant, label:team`."""
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    for name in names:
+        if name not in PERIODS and name != "lane":
+            attribute(name, Parameters())
+    return names
+
+
+def label_filters(texts: Sequence[str]) -> dict[str, list[str]]:
+    only: dict[str, list[str]] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise BadQuestion("a label is written KEY=VALUE")
+        only.setdefault(LABEL + key, []).append(value)
+    return only
 
 
 def zone_named(name: str) -> ZoneInfo:

@@ -1,15 +1,14 @@
 """Spend, grouped any way. Every report, page and budget gets its numbers here."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
 
 from lanemeter.schemas.codec import Json
-from lanemeter.schemas.spend import COUNTS, TOKENS, Line, merged
+from lanemeter.schemas.spend import Line, merged
+from lanemeter.sinks import rollups
 from lanemeter.sinks.lane_costs import by_lane
 from lanemeter.sinks.ledger import Ledger
-from lanemeter.sinks.selection import BadQuestion, Parameters, Selection
+from lanemeter.sinks.selection import PERIODS, BadQuestion, Parameters, Selection
 
-_MEASURES = ("cost", *COUNTS, *TOKENS)
 _OF_A_PART = {"model", "price", "rates"}
 
 
@@ -37,26 +36,33 @@ def totals(ledger: Ledger, by: Sequence[str], selection: Selection) -> list[Line
 def sums(
     ledger: Ledger, by: Sequence[str], selection: Selection, also: Sequence[str] = ()
 ) -> Iterator[tuple[Line, Json]]:
-    """Sums that are further grouped by the columns `also`. With `rates` comes `finer`, the finer lanes."""
+    """Sums that are further grouped by the columns `also`. With `rates` comes `finer`, the finer lanes.
+
+    A group may come twice: once from the rollups, and once from the calls that they do not cover.
+    """
     parameters = Parameters()
     keys = [f"{selection.key(name, parameters)} AS key{number}" for number, name in enumerate(by)]
-    columns = [*keys, *also, "currency", *(f"sum({name}) AS sum_{name}" for name in _MEASURES)]
+    columns = [*keys, *also, "currency", *(f"sum({name}) AS sum_{name}" for name in rollups.MEASURES)]
     columns.append("ifNull(sumIf(cost, cost_source = 'list'), 0) AS list_cost")
+    measures = list(rollups.MEASURES)
     if "rates" in also:
         columns.append("sumMap(finer_lanes) AS finer")
-    source = "counted_calls" if _OF_A_PART.isdisjoint([*by, *also, *selection.only]) else "call_parts"
-    sql = f"SELECT {', '.join(columns)} FROM {source} WHERE {selection.where(parameters)} GROUP BY ALL"
-    for row in ledger.select(sql, **parameters):
-        line = Line(
-            tuple(_text(name, row[f"key{number}"], selection) for number, name in enumerate(by)),
-            row["currency"],
-            list_cost=row["list_cost"],
-            **{name: row[f"sum_{name}"] for name in _MEASURES},
-        )
-        yield line, row
-
-
-def _text(name: str, key: str | date, selection: Selection) -> str:
-    if isinstance(key, datetime):
-        return key.astimezone(selection.zone).isoformat(timespec="minutes")
-    return f"{key:%Y-%m}" if name == "month" else str(key)
+        measures.append("finer_lanes")
+    used = {*by, *also, *selection.only, "currency", "cost_source"} - PERIODS.keys()
+    calls = "counted_calls" if _OF_A_PART.isdisjoint(used) else "call_parts"
+    sources = [f"SELECT *, mapKeys(unknown_fields) AS unknown_paths FROM {calls}"]
+    if used <= set(rollups.KEYS) and (plan := rollups.plan(ledger, list(PERIODS.keys() & by), selection)):
+        cells, slots = plan
+        stored = rollups.source(["time", *sorted(used), *measures], cells)
+        sources = [stored, f"{sources[0]} WHERE {slots}"] if slots else [stored]
+    where = selection.where(parameters)
+    for source in sources:
+        sql = f"SELECT {', '.join(columns)} FROM ({source}) WHERE {where} GROUP BY ALL"
+        for row in ledger.select(sql, **parameters):
+            line = Line(
+                tuple(selection.text(name, row[f"key{number}"]) for number, name in enumerate(by)),
+                row["currency"],
+                list_cost=row["list_cost"],
+                **{name: row[f"sum_{name}"] for name in rollups.MEASURES},
+            )
+            yield line, row

@@ -43,7 +43,12 @@ CREATE TABLE IF NOT EXISTS call_versions
     -- The highest version counts. Live rows get a lower one each, so the first copy stored wins.
     -- A replay writes 2^63 plus its number, which no live row can reach.
     version UInt64 DEFAULT 9223372036854775807 - generateSnowflakeID() CODEC(Delta, ZSTD(1)),
-    INDEX by_id id TYPE bloom_filter(0.001) GRANULARITY 1
+    INDEX by_id id TYPE bloom_filter(0.001) GRANULARITY 1,
+    -- Tells, without reading the calls, whether the rollups of half an hour still hold.
+    PROJECTION fingerprints (
+        SELECT intDiv(toUnixTimestamp(key_time), 1800) * 1800 AS slot, count(), sum(cityHash64(id, version))
+        GROUP BY slot
+    )
 )
 ENGINE = ReplacingMergeTree(version)
 -- Calls with no time of their own share the epoch as key_time, so their id alone decides.
@@ -147,6 +152,144 @@ ARRAY JOIN arrayConcat(
         []
     )
 ) AS line;
+
+-- One row holds all the sums of one cell of time: half an hour, three hours or a day, from `start` in Unix seconds.
+-- So a cell is never half written, and merges drop its earlier builds. Nothing here names a user or a label.
+CREATE TABLE IF NOT EXISTS rollups
+(
+    grain UInt32,
+    start UInt32,
+    fingerprint UInt64,
+    checked DateTime64(6, 'UTC'),
+    sums Array(Tuple(
+        time DateTime('UTC'), route LowCardinality(String), model LowCardinality(String),
+        gateway LowCardinality(String), tenant LowCardinality(String), currency LowCardinality(String),
+        cost_source LowCardinality(String), unpriced_reason LowCardinality(String),
+        service_tier LowCardinality(String), parser LowCardinality(String), price LowCardinality(String),
+        rates LowCardinality(String), flags Array(String), unknown_paths Array(String),
+        cost Nullable(Decimal(38, 18)), calls UInt64, unpriced UInt64, partial UInt64, failed UInt64,
+        uncached_input_tokens UInt64, cache_read_tokens UInt64, cache_write_tokens UInt64, output_tokens UInt64,
+        reasoning_tokens UInt64, finer_lanes Map(String, UInt64)
+    )) CODEC(ZSTD(1))
+)
+ENGINE = ReplacingMergeTree(checked)
+ORDER BY (grain, start)
+SETTINGS index_granularity = 8, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- Every cell that holds calls. Its rollup counts only while no version was added to it or dropped from it.
+CREATE VIEW IF NOT EXISTS rollup_cells AS
+SELECT
+    grain, toUInt32(intDiv(slot, grain) * grain) AS start, sum(slot_versions) AS versions,
+    sum(slot_fingerprint) AS fingerprint,
+    (grain, start, fingerprint) IN (SELECT r.grain, r.start, r.fingerprint FROM rollups AS r FINAL) AS fresh
+FROM (
+    SELECT intDiv(toUnixTimestamp(key_time), 1800) * 1800 AS slot, count() AS slot_versions,
+        sum(cityHash64(id, version)) AS slot_fingerprint
+    FROM call_versions GROUP BY slot
+)
+ARRAY JOIN CAST([86400, 10800, 1800], 'Array(UInt32)') AS grain
+GROUP BY grain, start;
+
+-- What the daily views sum: a day's rollup where it is fresh, and its calls where it is not.
+CREATE VIEW IF NOT EXISTS daily_terms AS
+WITH (SELECT groupArray(start) FROM rollup_cells WHERE grain = 86400 AND fresh) AS rolled_up
+SELECT
+    toDate(s_time, 'UTC') AS day, CAST(s_route, 'String') AS route, CAST(s_model, 'String') AS model,
+    CAST(s_tenant, 'String') AS tenant, CAST(s_currency, 'String') AS currency, cost_source, rates,
+    cost, calls, unpriced, partial, failed,
+    uncached_input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, finer_lanes
+FROM rollups FINAL
+ARRAY JOIN
+    sums.time AS s_time, sums.route AS s_route, sums.model AS s_model, sums.tenant AS s_tenant,
+    sums.currency AS s_currency, sums.cost_source AS cost_source, sums.rates AS rates, sums.cost AS cost,
+    sums.calls AS calls, sums.unpriced AS unpriced, sums.partial AS partial, sums.failed AS failed,
+    sums.uncached_input_tokens AS uncached_input_tokens, sums.cache_read_tokens AS cache_read_tokens,
+    sums.cache_write_tokens AS cache_write_tokens, sums.output_tokens AS output_tokens,
+    sums.reasoning_tokens AS reasoning_tokens, sums.finer_lanes AS finer_lanes
+WHERE grain = 86400 AND has(rolled_up, start)
+UNION ALL
+SELECT
+    toDate(time, 'UTC') AS day, route, model, tenant, currency, cost_source, rates,
+    cost, calls, unpriced, partial, failed,
+    uncached_input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, finer_lanes
+FROM call_parts
+WHERE toStartOfDay(key_time) IN (
+    SELECT toDateTime(start, 'UTC') FROM rollup_cells WHERE grain = 86400 AND NOT has(rolled_up, start)
+);
+
+CREATE VIEW IF NOT EXISTS daily_spend AS
+SELECT
+    day, route, model, tenant, currency,
+    sum(t.cost) AS cost, ifNull(sumIf(t.cost, cost_source = 'list'), 0) AS list_cost,
+    sum(t.calls) AS calls, sum(t.unpriced) AS unpriced, sum(t.partial) AS partial, sum(t.failed) AS failed,
+    sum(t.uncached_input_tokens) AS uncached_input_tokens, sum(t.cache_read_tokens) AS cache_read_tokens,
+    sum(t.cache_write_tokens) AS cache_write_tokens, sum(t.output_tokens) AS output_tokens,
+    sum(t.reasoning_tokens) AS reasoning_tokens
+FROM daily_terms AS t
+GROUP BY day, route, model, tenant, currency;
+
+-- `saved` is what cached text would have cost as plain input, less what reading and writing it did cost.
+CREATE VIEW IF NOT EXISTS daily_cache AS
+WITH
+    JSONExtract(CAST(rates, 'String'), 'Map(String, String)') AS rate_texts,
+    (name -> toDecimal128OrNull(rate_texts[name], 18) / 1000000) AS unit,
+    ((name, used) -> ifNull((unit('input') - unit(name)) * used, 0)) AS saving,
+    if(
+        unit('input') IS NULL, NULL,
+        saving('cache_read', reads - finer['cache_read_audio'] - finer['cache_read_image'])
+            + saving('cache_write', writes - finer['cache_write_1h'])
+            + saving('cache_write_1h', finer['cache_write_1h'])
+    ) AS tariff_saved
+SELECT
+    day, route, model, tenant, currency, sum(prompt) AS prompt_tokens, sum(reads) AS cache_read_tokens,
+    sum(writes) AS cache_write_tokens, cache_read_tokens / nullIf(prompt_tokens, 0) AS hit_rate,
+    sum(tariff_saved) AS saved, sumIf(reads + writes, tariff_saved IS NULL) AS cached_without_rates
+FROM (
+    SELECT
+        day, route, model, tenant, currency, rates, sum(t.cache_read_tokens) AS reads,
+        sum(t.cache_write_tokens) AS writes, sum(t.uncached_input_tokens) + reads + writes AS prompt,
+        sumMap(t.finer_lanes) AS finer
+    FROM daily_terms AS t
+    GROUP BY day, route, model, tenant, currency, rates
+)
+GROUP BY day, route, model, tenant, currency;
+
+-- Each run with all the runs below it. `path` ends a chain of parents that comes round to itself.
+CREATE VIEW IF NOT EXISTS runs AS
+WITH RECURSIVE
+    own AS (
+        SELECT
+            run_id AS run, max(parent_run_id) AS parent, max(c.tenant) AS its_tenant, currency AS unit,
+            min(time) AS first_time, max(time) AS last_time, sum(c.cost) AS amount,
+            sumIf(c.cost, cost_source = 'list') AS listed, count() AS its_calls,
+            sum(c.unpriced) AS its_unpriced, sum(c.partial) AS its_partial, sum(c.failed) AS its_failed
+        FROM counted_calls AS c WHERE run_id != '' OR parent_run_id != ''
+        GROUP BY run, unit, if(run_id = '', parent_run_id, '')
+    ),
+    links AS (
+        SELECT run_id AS child, max(parent_run_id) AS above FROM counted_calls
+        WHERE run_id != '' AND parent_run_id NOT IN ('', run_id) GROUP BY child
+    ),
+    chains AS (
+        SELECT child AS below, above AS ancestor, [child, above] AS path FROM links
+        UNION ALL
+        SELECT below, l.above, arrayPushBack(path, l.above)
+        FROM chains JOIN links AS l ON l.child = chains.ancestor
+        WHERE NOT has(path, l.above)
+    )
+SELECT
+    owner AS run_id, any(up.above) AS parent_run_id, argMax(its_tenant, (run = owner, its_tenant)) AS tenant,
+    unit AS currency, sum(amount) AS cost, sumIf(amount, run = owner) AS own_cost, ifNull(sum(listed), 0) AS list_cost,
+    sum(its_calls) AS calls, sum(its_unpriced) AS unpriced, sum(its_partial) AS partial, sum(its_failed) AS failed,
+    uniqExactIf(run, run NOT IN ('', owner)) AS sub_runs, min(first_time) AS first_call, max(last_time) AS last_call
+FROM (
+    SELECT own.*, arrayJoin(arrayPushFront(ancestors, if(run = '', parent, run))) AS owner
+    FROM own
+    LEFT JOIN (SELECT below, groupArray(ancestor) AS ancestors FROM chains GROUP BY below) AS a
+        ON a.below = if(run = '', parent, run)
+) AS shares
+LEFT JOIN links AS up ON up.child = owner
+GROUP BY owner, unit;
 
 CREATE TABLE IF NOT EXISTS reject_versions
 (

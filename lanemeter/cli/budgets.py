@@ -1,0 +1,45 @@
+"""budgets."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from lanemeter.cli.app import command
+from lanemeter.cli.options import ConfigOptions, LedgerOptions, moment
+from lanemeter.cli.output import Format, print_json, print_rows
+from lanemeter.cli.report import FormatOption
+from lanemeter.schemas.errors import LanemeterError
+
+_COLUMNS = (
+    *("budget", "per", "state", "spend", "limit", "currency", "used", "forecast"),
+    *("list_cost", "unpriced", "partial", "other_currencies"),
+)
+
+
+@command()
+def budgets(
+    config: ConfigOptions,
+    store: LedgerOptions,
+    at: Annotated[
+        str | None, typer.Option(help="The day or month that holds this time. Default: now.")
+    ] = None,
+    fmt: FormatOption = Format.TABLE,
+) -> None:
+    """Each budget's spend and forecast. Exits 1 when one is exceeded."""
+    from lanemeter.processors.budgets import budget_use
+    from lanemeter.schemas.spend import amounts_text
+
+    loaded, now = config.load(), datetime.now(UTC)
+    if not loaded.budgets:  # a check that found no configuration must not pass
+        raise LanemeterError("the configuration has no [[budgets]]: add one, or pass --config")
+    with store.open() as ledger:
+        rows = budget_use(ledger, loaded, now, moment(at))
+    if fmt is Format.JSON:
+        print_json(rows)
+    else:
+        flat = [row | {"other_currencies": amounts_text(row["other_currencies"])} for row in rows]
+        if fmt is Format.TABLE:
+            flat = [row | {"used": f"{row['used']:.0%}"} for row in flat]
+        print_rows(_COLUMNS, flat, fmt)
+    raise typer.Exit(1 if any(row["state"] == "exceeded" for row in rows) else 0)
