@@ -17,22 +17,27 @@ START, END = datetime(2026, 11, 1, tzinfo=UTC), datetime(2026, 12, 1, tzinfo=UTC
 
 # 40 tenants, 24 models on 6 routes, 5,000 users. One model has no price and one route reports its charges.
 _FILL = """
-INSERT INTO call_versions (id, key_time, time, route, model, gateway, tenant, user, labels, run_id, parent_run_id,
-    uncached_input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, cost, currency,
-    cost_source, unpriced_reason, flags, service_tier, response_id, parser, price, rates, event)
+INSERT INTO call_versions (
+    id, key_time, time, route, model, gateway, tenant, user, labels, run_id, parent_run_id,
+    uncached_input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens,
+    cost, currency, cost_source, unpriced_reason, flags,
+    service_tier, response_id, parser, price, rates, event)
 WITH
     (salt -> intHash64(number * 16 + salt)) AS draw,
     ((salt, size) -> toUInt32(pow(draw(salt) % 10000 / 10000, 2) * size)) AS skewed,
     lower(hex(draw(0))) AS call_id,
-    fromUnixTimestamp64Milli(toInt64({start:UInt64} + intDiv(number * {span:UInt64}, {count:UInt64})), 'UTC') AS at,
+    toInt64({start:UInt64} + intDiv(number * {span:UInt64}, {count:UInt64})) AS milliseconds,
+    fromUnixTimestamp64Milli(milliseconds, 'UTC') AS at,
     skewed(1, 24) AS m, skewed(2, 40) AS t,
     ['openai', 'anthropic', 'google', 'deepseek', 'bedrock', 'openrouter'][m % 6 + 1] AS its_route,
     concat('model-', toString(m)) AS its_model, concat('team-', toString(t)) AS its_tenant,
     concat('u-', toString(t * 125 + draw(3) % 125)) AS its_user,
     ['chat', 'summarise', 'classify', 'extract', 'autocomplete'][draw(4) % 5 + 1] AS feature,
-    toUInt64(20 + skewed(5, 6000)) AS fresh, toUInt64(if(draw(6) % 100 < 45, draw(7) % 200 * 128, 0)) AS cached,
+    toUInt64(20 + skewed(5, 6000)) AS fresh,
+    toUInt64(if(draw(6) % 100 < 45, draw(7) % 200 * 128, 0)) AS cached,
     toUInt64(if(m % 6 = 1 AND draw(8) % 10 = 0, 1024 + draw(7) % 8000, 0)) AS written,
-    toUInt64(if(draw(9) % 4 = 0, draw(10) % 30 * 64, 0)) AS thought, toUInt64(5 + skewed(11, 1200) + thought) AS answer,
+    toUInt64(if(draw(9) % 4 = 0, draw(10) % 30 * 64, 0)) AS thought,
+    toUInt64(5 + skewed(11, 1200) + thought) AS answer,
     1 + m % 5 AS rate, m = 23 AS has_no_price, m % 6 = 5 AS is_reported,
     toDecimal128(rate * (100 * fresh + 10 * cached + 125 * written + 500 * answer), 18) / 100000000 AS amount
 SELECT
@@ -43,10 +48,14 @@ SELECT
     multiIf(has_no_price, 'unknown', is_reported, 'reported', m % 2 = 0, 'list', 'declared'),
     if(has_no_price, 'no_price', ''), if(draw(13) % 1000 = 0, ['incomplete'], []), 'standard',
     concat('chatcmpl-', call_id), 'chat', if(is_reported, '', concat(its_route, '/', its_model)),
-    if(is_reported, '', concat('{"input":"', toString(rate), '","cache_read":"0.', toString(rate), '","cache_write":"',
-        toString(rate * 1.25), '","output":"', toString(rate * 5), '","reasoning":"', toString(rate * 5), '"}')),
-    concat('{"id":"', call_id, '","route":"', its_route, '","response":{"model":"', its_model,
-        '","usage":{"prompt_tokens":', toString(fresh + cached + written), ',"completion_tokens":', toString(answer), '}}}')
+    if(is_reported, '', concat(
+        '{"input":"', toString(rate), '","cache_read":"0.', toString(rate),
+        '","cache_write":"', toString(rate * 1.25), '","output":"', toString(rate * 5),
+        '","reasoning":"', toString(rate * 5), '"}')),
+    concat(
+        '{"id":"', call_id, '","route":"', its_route, '","response":{"model":"', its_model,
+        '","usage":{"prompt_tokens":', toString(fresh + cached + written),
+        ',"completion_tokens":', toString(answer), '}}}')
 FROM numbers({first:UInt64}, {size:UInt64})
 """
 _KOLKATA = ZoneInfo("Asia/Kolkata")
@@ -72,10 +81,10 @@ def fill(ledger, count, step=2_000_000):
 def scan(ledger, by, selection):
     """What a user would write against `calls` for the columns of a report."""
     parameters = Parameters()
-    keys = [selection.key(name, parameters) for name in by]
+    keys = [f"{selection.key(name, parameters)} AS key{n}" for n, name in enumerate(by)]
     return ledger.select(
-        f"""SELECT {", ".join(f"{key} AS key{n}" for n, key in enumerate(keys))}, currency, sum(cost) AS spend,
-            sumIf(cost, cost_source = 'list'), count() AS counted, countIf(unpriced_reason NOT IN ('', 'failed')),
+        f"""SELECT {", ".join(keys)}, currency, sum(cost) AS spend, sumIf(cost, cost_source = 'list'),
+            count() AS counted, countIf(unpriced_reason NOT IN ('', 'failed')),
             countIf(unpriced_reason = '' AND hasAny(flags, ['incomplete', 'unpriced_lane'])),
             countIf(unpriced_reason = 'failed'), sum(uncached_input_tokens), sum(cache_read_tokens),
             sum(cache_write_tokens), sum(output_tokens), sum(reasoning_tokens)

@@ -63,3 +63,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused the changed configuration, and prices with the one before."
+
+      - alert: LanemeterBudgetExceeded
+        expr: max by (number, budget, per) (lanemeter_budget_used_ratio) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.budget }} has spent {{ $value | humanizePercentage }} of its budget for the {{ $labels.per }}."

@@ -16,6 +16,7 @@ _COMMAND_MODULES = (
     "ledger",
     "report",
     "budgets",
+    "demo",
     "replay",
     "explain",
     "prices",

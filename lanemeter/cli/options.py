@@ -1,9 +1,8 @@
 """The settings that commands share. Each is a flag and a LANEMETER_ variable."""
 
 import os
-import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +10,7 @@ import typer
 
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.settings import DEFAULT_DATABASE, DEFAULT_GROUP, DEFAULT_TOPIC, KafkaSettings
-from lanemeter.schemas.times import to_instant
+from lanemeter.schemas.times import local_instant
 
 if TYPE_CHECKING:
     from lanemeter.schemas.config import Config
@@ -98,11 +97,7 @@ def moment(text: str | None, zone: tzinfo = UTC) -> datetime | None:
     if text is None:
         return None
     try:
-        if re.fullmatch(r"\d{4}-\d\d(-\d\d)?", text):
-            return datetime.combine(date.fromisoformat(f"{text}-01"[:10]), time(), zone)
-        if re.fullmatch(r"\d{4}-\d\d-\d\d[T ][\d:.]+", text):
-            return datetime.fromisoformat(text).replace(tzinfo=zone)
-        return to_instant(text)
+        return local_instant(text, zone)
     except ValueError:
         raise typer.BadParameter(
             f"{text!r} is not a time such as 2026-12-01 or 2026-12-01T05:00:00Z"

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from lanemeter.schemas.codec import Json
-from lanemeter.schemas.money import plain
+from lanemeter.schemas.money import exact
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r\n]")
@@ -25,25 +25,12 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-class Fixed(Decimal):
-    """An amount that was rounded to a coin, and keeps its trailing zeros when it is printed."""
-
-
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
-
-
-def exact(value: Any) -> Any:
-    """A value for JSON, with every amount as decimal text."""
-    if isinstance(value, Decimal):
-        return format(value, "f") if isinstance(value, Fixed) else plain(value)
-    if isinstance(value, dict):
-        return {key: exact(inner) for key, inner in value.items()}
-    return [exact(inner) for inner in value] if isinstance(value, list | tuple) else value
 
 
 def print_json(value: Any) -> None:

@@ -49,8 +49,8 @@ def report(
     by: Annotated[
         Values,
         typer.Option(
-            help="Any of hour, day, week, month, route, model, tenant, user, label:KEY, lane, run, parent_run, "
-            "gateway, service_tier, cost_source, unpriced_reason and price, with commas. Default: model."
+            help="Any of hour, day, week, month, route, model, tenant, user, label:KEY, lane, run, "
+            "parent_run, gateway, service_tier, cost_source, unpriced_reason and price. Default: model."
         ),
     ] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Beside the period before, by change.")] = False,

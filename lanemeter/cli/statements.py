@@ -7,8 +7,9 @@ import msgspec
 from lanemeter.billing.chargeback.lines import AMOUNTS, COUNTS, Line, totals_of
 from lanemeter.billing.chargeback.statements import Statement
 from lanemeter.billing.currencies import coin
-from lanemeter.cli.output import Fixed, Format, print_csv, print_json, print_table, printable
+from lanemeter.cli.output import Format, print_csv, print_json, print_table, printable
 from lanemeter.schemas.codec import Json, decode
+from lanemeter.schemas.money import Fixed
 
 _COLUMNS = ("currency", *AMOUNTS, "total", *COUNTS)
 _ALWAYS_SHOWN = ("currency", "cost", "list_cost", "charge", "calls", "unpriced")

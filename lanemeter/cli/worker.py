@@ -78,6 +78,7 @@ async def _work(
     import asyncio
 
     from lanemeter.processors.worker import Worker, patiently
+    from lanemeter.sinks.rollups import refreshing
 
     beating = asyncio.create_task(metrics.beat())
     ledger = await patiently(lambda: store.open(create=True))
@@ -85,6 +86,7 @@ async def _work(
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await Worker(settings, ledger, meter, metrics).run(stop)
+    with refreshing(ledger):
+        await Worker(settings, ledger, meter, metrics).run(stop)
     beating.cancel()
     await asyncio.wait([asyncio.create_task(asyncio.to_thread(ledger.close))], timeout=2)

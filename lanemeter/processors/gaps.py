@@ -57,7 +57,7 @@ _TEXTS = {
         "unknown usage field {}",
         'Name the lane that it counts, such as "cache_read", or "ignore":',
     ),
-    "borrowed_rate": ("{} was charged at a plainer lane's rate, for lack of its own", "Add the rate:"),
+    "borrowed_rate": ("{} has no rate of its own, and took the plain one", "Add the rate:"),
     "plain_rate": ("{} was charged at the plain rate, for lack of a rule", "Add a rule:"),
 }
 

@@ -100,9 +100,7 @@ class Config(Table):
     def _budgets_have_currency(self) -> Self:
         for number, budget in enumerate(self.budgets, 1):
             if not (budget.currency or self.currency):
-                raise ValueError(
-                    f"budgets[{number}]: no currency; set `currency` there or at the top of the file"
-                )
+                raise ValueError(f"budgets[{number}]: no currency; set `currency` there or at the top")
         return self
 
     @model_validator(mode="after")

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 
@@ -27,6 +27,15 @@ def to_instant(value: object) -> datetime:
     if not EARLIEST <= value < LATEST:
         raise ValueError(f"is outside the years {EARLIEST.year} to {LATEST.year - 1}")
     return value.astimezone(UTC)
+
+
+def local_instant(text: str, zone: tzinfo) -> datetime:
+    """A time in a question. A month, a date or a time with no offset is in `zone`."""
+    if re.fullmatch(r"\d{4}-\d\d(-\d\d)?", text):
+        return datetime.combine(date.fromisoformat(f"{text}-01"[:10]), time(), zone)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d[T ][\d:.]+", text):
+        return datetime.fromisoformat(text).replace(tzinfo=zone)
+    return to_instant(text)
 
 
 def _from_text(text: str) -> datetime | Decimal | None:

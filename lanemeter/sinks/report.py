@@ -111,7 +111,7 @@ def _with_others(by: Sequence[str], lines: list[Line], kept: set[tuple[str, ...]
 
 
 def period_before(selection: Selection) -> Selection:
-    """Whole months go back by months, and part of a month to the same part of the last. Others go by the clock."""
+    """Whole months go back by months, and a month so far to as much of the last. Others go by the clock."""
     if selection.since is None:
         raise BadQuestion("comparing needs the start of a period: give `since` or `month`")
     since = selection.since.astimezone(selection.zone)

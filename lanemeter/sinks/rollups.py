@@ -1,6 +1,6 @@
 """Sums by cell of time, which stand in for a cell's calls for as long as its fingerprint holds.
 
-Reading never depends on a refresh: a cell that is stale, or that a question cuts through, is read from the calls.
+Reading never depends on a refresh: a cell that is stale, or that a question cuts, is read from the calls.
 """
 
 import logging
@@ -35,7 +35,7 @@ _FIRST_AND_LAST = ("start", "start + grain - 1")
 
 
 def plan(ledger: Ledger, periods: Sequence[str], selection: Selection) -> tuple[str, str] | None:
-    """Conditions on `rollups` and on the calls that between them cover each call once. None: use no rollup."""
+    """Conditions on `rollups` and on the calls that together cover each call once. None: use no rollup."""
     parameters = Parameters()
     since = selection.since.timestamp() if selection.since else 0
     until = selection.until.timestamp() if selection.until else DAY * 2**16
@@ -90,7 +90,7 @@ def source(columns: Iterable[str], cells: str) -> str:
 def refresh(
     ledger: Ledger, go_on: Callable[[], bool] = lambda: True, smallest_day: int = SMALLEST_DAY
 ) -> int:
-    """Rebuild stale cells a day at a time, newest first, while `go_on`. Returns how many. Needs only INSERT."""
+    """Rebuild stale cells a day at a time, newest first, while `go_on`. Returns how many."""
     cells = ledger.select(
         f"""SELECT grain, start, versions, fingerprint, fresh, now64(6, 'UTC') AS checked,
             start + grain + {_BUSY} > toUnixTimestamp(checked) AS busy,

@@ -43,6 +43,8 @@ class Selection:
     zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))  # where days and months start
 
     def __post_init__(self) -> None:
+        if any(end and not 1900 < end.year < 2299 for end in (self.since, self.until)):
+            raise BadQuestion("a period must lie within the years 1901 to 2298")
         if self.since and self.until and self.until.timestamp() <= self.since.timestamp():
             raise BadQuestion("`until` must be after `since`: a period ends just before `until`")
 

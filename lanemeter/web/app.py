@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,11 +16,13 @@ from lanemeter.producers.kafka import KafkaSender
 from lanemeter.schemas.settings import KafkaSettings
 from lanemeter.sinks.errors import LedgerError
 from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.rollups import refreshing
 from lanemeter.sinks.rows import Rows
 from lanemeter.web.access import Access
 from lanemeter.web.collector import Collector
 from lanemeter.web.delivery import Delivery
 from lanemeter.web.monitoring import Monitoring
+from lanemeter.web.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,8 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        yield
+        with refreshing(ledger) if ledger else nullcontext():
+            yield
         if sender is not None:
             await sender.close()
 
@@ -57,6 +60,10 @@ def create_app(
         Route("/v1/traces", collector.traces, methods=["POST", "PUT"]),
         *monitoring.routes,
     ]
+    if ledger is not None:
+        reading = Reading(access, meter, ledger)
+        routes += reading.routes
+        monitoring.metrics.private.register(reading)
     return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _refusal})
 
 
