@@ -16,7 +16,7 @@ from lanemeter.schemas.codec import parse
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.limits import MAX_EVENT_BYTES
 
-CHUNK_BYTES = 2 * 2**20
+CHUNK_BYTES = 2**20
 STDIN = Path("-")
 
 _read_value = json.JSONDecoder(parse_float=str, parse_int=str).raw_decode

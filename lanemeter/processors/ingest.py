@@ -18,7 +18,7 @@ from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.event import Event
 from lanemeter.sinks.rows import Rows
 
-BATCH_BYTES = 24 * 2**20
+BATCH_BYTES = 16 * 2**20
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The one pure function: (event, configuration) → call. It reads no clock and does no I/O."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from lanemeter.processors.attribution import Attribution
@@ -21,6 +22,7 @@ from lanemeter.schemas.limits import MAX_AMOUNT
 from lanemeter.schemas.times import EPOCH
 
 _NOTES = frozenset({CONFLICTS, MISTYPED, UNKNOWN, UNREADABLE, INCOMPLETE})
+_MAX_COST = Decimal(MAX_AMOUNT)
 _CACHE_LIMIT = 20_000  # routes and models are the sender's text, so there may be no end to them
 
 
@@ -182,7 +184,7 @@ def _apply(card: Card | None, call: Call, r: Reading) -> None:
         cost, partial, rates = card.cost(
             r.uncached, r.cache_read, r.cache_write, r.output, r.reasoning, finer
         )
-        if cost is not None and cost <= MAX_AMOUNT:
+        if cost is not None and cost <= _MAX_COST:
             call.cost, call.currency, call.cost_source = cost, card.currency, card.source
             call.finer_lanes, call.price, call.rates = finer, card.name, rates
             if partial:

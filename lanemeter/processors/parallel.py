@@ -7,14 +7,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from multiprocessing import get_context, parent_process
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_ALONE = 8  # tasks that are done sooner than other processes would start
+_ALONE = 16  # tasks that are done sooner than other processes would start
 _MOST_PROCESSES = 4  # more would wait for the one that writes
 
 _work: Callable[[Any], Any]
@@ -32,13 +32,18 @@ def in_parallel(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterat
     processes = min(cores, _MOST_PROCESSES)
     # Forking would copy the locks of chDB's threads.
     with ProcessPoolExecutor(processes, get_context("spawn"), _start, (work,)) as pool:
-        pending: deque[Future[Result]] = deque(pool.submit(_run, task) for task in first)
-        del first
-        for task in tasks:
+        pending: deque[Future[Result]] = deque()
+        for task in chain(_emptying(first), tasks):
             pending.append(pool.submit(_run, task))
-            yield pending.popleft().result()
+            if len(pending) > 2 * processes:
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _emptying(items: list[Task]) -> Iterator[Task]:
+    while items:
+        yield items.pop(0)
 
 
 def write_behind(batches: Iterable[Task], write: Callable[[Task], None]) -> None:

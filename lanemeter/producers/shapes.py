@@ -16,15 +16,16 @@ class Keep(Enum):
 class Shape(dict[str, "Keep | Shape"]):
     """The keys of an object."""
 
-    closed = False
-    in_list = False
+    __slots__ = ("in_list", "unlisted")
+
+    def __init__(self, keys: "dict[str, Keep | Shape]", unlisted: Keep | None = None) -> None:
+        super().__init__(keys)
+        self.unlisted, self.in_list = unlisted, False
 
 
 def _only(**keys: Keep | Shape) -> Shape:
     """An object that is content apart from these keys."""
-    shape = Shape(keys)
-    shape.closed = True
-    return shape
+    return Shape(keys, unlisted=Keep.NOTHING)
 
 
 def _each(shape: Shape) -> Shape:

@@ -18,43 +18,43 @@ _NUMBER_TEXT = re.compile(r"[-+.\deE]{1,64}")
 
 def trim_body(body: Json, shape: Shape = BODY, depth: int = 0) -> Json:
     kept: Json = {}
-    unlisted = NOTHING if shape.closed else None
+    unlisted = shape.unlisted
     for key, value in body.items():
-        if value is None:
-            continue
         kind = type(value)
         rule = shape.get(key, unlisted)
-        if rule is TEXT and kind is str:
-            if value and len(value) <= _MAX_KEPT_TEXT:
+        if kind is str:
+            if rule is TEXT:
+                if 0 < len(value) <= _MAX_KEPT_TEXT:
+                    kept[key] = value
+            elif rule is USAGE:
+                kept[key] = value if _NUMBER_TEXT.fullmatch(value) else UNREADABLE
+            elif key == "error" and value and rule is None:
+                kept[key] = True
+        elif kind in _NUMBER_TYPES:
+            if rule is not NOTHING or (key[-1:] == LENGTH and key[:-1] in shape):
                 kept[key] = value
         elif rule is USAGE:
-            kept[key] = value if kind is dict or kind in _NUMBER_TYPES else _number_text(value)
-        elif kind is str:
-            if key == "error" and value and rule is None:
-                kept[key] = True
+            if value is not None:
+                kept[key] = value if kind is dict else UNREADABLE
+        elif not value:
+            continue
         elif kind is dict:
             if rule is not NOTHING and depth < _MAX_DEPTH:
                 if inner := trim_body(value, rule if type(rule) is Shape else NUMBERS, depth + 1):
                     kept[key] = inner
-                elif key == "error" and value:
+                elif key == "error":
                     kept[key] = True
         elif kind is list:
-            if not value:
-                continue
             if type(rule) is Shape and rule.in_list and depth < _MAX_DEPTH:
                 items = [trim_body(item, rule, depth + 1) for item in value if type(item) is dict]
-                kept[key if any(items) else key + LENGTH] = items if any(items) else len(value)
-            elif unlisted is None or key in shape:
+                if any(items):
+                    kept[key] = items
+                    continue
+            if unlisted is None or key in shape:
                 kept[key + LENGTH] = len(value)
-        elif kind in _NUMBER_TYPES and (rule is not NOTHING or (key[-1:] == LENGTH and key[:-1] in shape)):
-            kept[key] = value
     return kept
 
 
 def trim_headers(headers: dict[str, Any]) -> dict[str, str] | None:
     named = ((name.lower(), str(value)) for name, value in headers.items() if value is not None)
     return {name: value[:64] for name, value in named if name.endswith(HEADER_ENDINGS)} or None
-
-
-def _number_text(value: object) -> str:
-    return value if type(value) is str and _NUMBER_TEXT.fullmatch(value) else UNREADABLE

@@ -15,7 +15,7 @@ from lanemeter.sinks.rows import CALL_COLUMNS
 
 Key = tuple[datetime, str]  # key_time and id
 
-BLOCK_BYTES = 3 * 2**20
+BLOCK_BYTES = 2 * 2**20
 
 # One array a row is half the text of an object, and JSONEachRow is a format that chDB streams.
 _SELECT = f"SELECT tuple({', '.join(CALL_COLUMNS)}) AS call FROM stored_calls"

@@ -59,6 +59,7 @@ def test_deepseeks_schedule(model, time, rate):
         ("openai/gpt-5-nano-ultra", {}, None),
         ("openai-proxy/gpt-4o", {}, None),
         ("ollama/gpt-oss-120b", {}, None),
+        ("mistral/mistral-large-latest", {}, None),
         ("azure/gpt-4o", {}, "2.5"),
         ("azure/grok-4.3", {}, None),
         ("anthropic/claude-opus-4-1-20250805", {}, "15"),
@@ -107,6 +108,12 @@ def test_grounding_is_billed_by_the_prompt_or_by_the_query(model, fee):
     grounded = [{"groundingMetadata": {"webSearchQueries": ["a", "b", "c"]}}]
     body = {"modelVersion": model, "candidates": grounded, "usageMetadata": {"promptTokenCount": 0}}
     assert call_of({"route": "google", "response": body}, LIST).cost == Decimal(fee)
+
+
+def test_an_image_is_not_priced_as_text_for_lack_of_a_rate():
+    usage = {"completion_tokens_details": {"image_tokens": 50}}
+    call = call_of(chat_event("google/gemini-3.1-flash-lite-image", usage=usage, route="openrouter"), LIST)
+    assert call.flags == ["unpriced_lane"]
 
 
 def test_the_whole_list_translates():

@@ -121,7 +121,7 @@ def _omissions(entry: Entry, listed: Entry | None) -> Iterator[str]:
     for term in ("service_tier", "speed"):
         theirs, ours = ({v for rule in e.when for v in _terms(rule).get(term, ())} for e in (listed, entry))
         if theirs - ours and "*" not in ours:
-            yield f"has no rule for {term} {', '.join(sorted(theirs - ours))}; the list prices that differently"
+            yield f"has no rule for {term} {', '.join(sorted(theirs - ours))}; the list has one"
     thresholds = [rule.prompt_over for rule in listed.when if rule.prompt_over]
     if thresholds and not any(rule.prompt_over for rule in entry.when):
         yield f"has no rule for long prompts; the list has one over {min(thresholds):,} tokens"

@@ -12,7 +12,7 @@ from lanemeter.processors.records import Record, plain_consumer
 from lanemeter.producers.kafka import KafkaUnavailable, admin_client
 from lanemeter.schemas.settings import KafkaSettings
 
-_TASK_BYTES = 6 * 2**20
+_TASK_BYTES = 4 * 2**20
 _CLOCK_SKEW = timedelta(days=1)  # a record is written after its call, unless a clock is wrong
 _PATIENCE = 60
 
