@@ -1,6 +1,6 @@
-"""What a capable engineer would assemble: aiokafka batches, genai-prices and batched clickhouse-connect inserts.
+"""What a capable engineer would assemble: aiokafka batches, genai-prices and batched inserts.
 
-python -m benchmarks.baseline (file PATH | kafka SERVERS TOPIC COUNT | faust SERVERS TOPIC COUNT | http PORT) FOLDER
+python -m benchmarks.baseline ((file | nothing) PATH | (kafka | faust) SERVERS TOPIC COUNT | http PORT) FOLDER
 """
 
 import asyncio
@@ -108,6 +108,17 @@ def from_file(path, folder):
                 insert(rows)
                 rows = []
     insert(rows)
+
+
+def from_nothing(path, folder):
+    """The limit: ClickHouse loads the JSON by itself, and nothing is priced."""
+    import chdb
+
+    columns = (
+        "id String, time String, route String, model String, tenant String, user String, response String"
+    )
+    source = f"SELECT * FROM file('{path}', JSONEachRow, '{columns}')"
+    chdb.connect(folder).query(f"CREATE TABLE calls ENGINE = MergeTree ORDER BY (time, id) AS {source}")
 
 
 async def from_kafka(servers, topic, count, folder):

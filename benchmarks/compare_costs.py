@@ -25,7 +25,7 @@ from lanemeter.schemas.config import Config
 from lanemeter.schemas.event import parse_event
 from lanemeter.schemas.providers import LIST_IDS
 
-# LiteLLM has only today's prices, so all three price at one recent time: a Saturday, in DeepSeek's peak hours.
+# LiteLLM has only today's prices, so all three price at one recent time: a Saturday, at DeepSeek's peak.
 TIME = datetime(2027, 1, 2, 2, tzinfo=UTC)
 LITELLM_PROVIDERS = {
     "google": "gemini",
@@ -168,7 +168,7 @@ def kind_of(call: Call, theirs: Opinion, tool_tokens):
 
 
 def reproduces_charge(event, call):
-    """Whether our list price, at the time of the response, is the reported charge. None without a list price."""
+    """Whether our list price at the response's time is the reported charge. None without a list price."""
     event.origin = "gateway"  # hides the charge
     listed = METER.price(event, time_of(event, TIME)).cost
     return None if listed is None else abs(listed - call.cost) <= call.cost / 1000
@@ -213,7 +213,7 @@ def main():
         print(f"| {kind} | {len(peers['genai-prices'])} | {len(peers['LiteLLM'])} |")
     for route, count in charges.items():
         print(
-            f"{route}: list price within 0.1% of {count[True]} charges, off on {count[False]}, absent for {count[None]}"
+            f"{route}: {count[True]} charges reproduced, {count[False]} off, {count[None]} with no list price"
         )
     for kind in options.show:
         for peer, pairs in kinds[kind].items():

@@ -1,7 +1,6 @@
 """Each way in, as whole processes on the same events: lanemeter, and what it is compared with."""
 
 import asyncio
-import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -20,11 +19,6 @@ from tests.support.pipeline import Topic
 from tests.support.waiting import free_port, wait_until
 
 HTTP_SENDERS = 32
-
-LOAD_JSON = """import chdb, sys
-chdb.connect(sys.argv[2]).query(f'''CREATE TABLE calls ENGINE = MergeTree ORDER BY (time, id) AS SELECT * FROM file('{sys.argv[1]}',
-    JSONEachRow, 'id String, time String, route String, model String, tenant String, user String, response String')''')
-"""
 
 
 def fresh_topic(servers):
@@ -120,7 +114,7 @@ class Workload:
         return run(*BASELINE, "file", path, self._new())
 
     def clickhouse_alone(self):
-        return run(sys.executable, "-c", LOAD_JSON, self.trimmed, self._new())
+        return run(*BASELINE, "nothing", self.trimmed, self._new())
 
     def replay(self, *flags):
         """After `ingest`: correct one model's rate, which is about a seventh of the usual mix."""

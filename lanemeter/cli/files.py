@@ -131,9 +131,11 @@ def _ingest(files: "Files", digest: "Digest", write: Callable[["Rows"], None]) -
 @contextmanager
 def _sending(settings: KafkaSettings) -> Iterator[Callable[["Rows"], None]]:
     import asyncio
+    import logging
 
     from lanemeter.producers.kafka import KafkaSender
 
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry, and raises what matters
     loop = asyncio.new_event_loop()
     sender = KafkaSender(settings)
     try:

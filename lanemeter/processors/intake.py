@@ -15,6 +15,7 @@ from lanemeter.producers.events import encode_event
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import Event, parse_event
+from lanemeter.schemas.limits import MAX_LABELS
 
 Trimmed = tuple[Event, bytes]  # an event and its JSON
 
@@ -53,6 +54,8 @@ class Intake:
                 if self.tenant or self.labels:
                     event.tenant = event.tenant or self.tenant
                     event.labels = self.labels | (event.labels or {})
+                    if len(event.labels) > MAX_LABELS:
+                        raise BadEvent(f"`labels` and --label together are more than {MAX_LABELS}")
                 if event.id:
                     yield event, encode_event(event)
                 elif self.needs_id:
