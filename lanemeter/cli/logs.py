@@ -47,7 +47,7 @@ class LogOptions:
         logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
         logging.getLogger("lanemeter").setLevel(level)
         # These repeat errors that we log ourselves, or complain of timers whenever the worker is busy.
-        for name in ("clickhouse_connect", "urllib3", "mode.timers"):
+        for name in ("clickhouse_connect", "urllib3.connectionpool", "mode.timers"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         logging.captureWarnings(True)
 

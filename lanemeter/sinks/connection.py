@@ -91,6 +91,9 @@ class DirectConnection:
     def _explained(self, error: Exception) -> LedgerError:
         text = " ".join(str(error).split())
         text = re.sub(r"^.*?DB::Exception: |\(for url [^)]*\)|\(version [^)]*\)+", "", text).strip()
+        # Of what urllib3 says, only the innermost cause means anything to the user.
+        if found := re.search(r"^Error HTTPS?ConnectionPool.*(\[(?:Errno -?\d+|SSL: \w+)\] [^\"')]+)", text):
+            text = found[1]
         if password := urlsplit(self._options.get("dsn", "")).password:
             text = text.replace(password, "***").replace(unquote(password), "***")
         if type(error).__name__ == "ProgrammingError" and "Setting" in text:  # the client refuses by itself

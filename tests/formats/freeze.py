@@ -11,6 +11,7 @@ from pathlib import Path
 from lanemeter.producers.events import encode_event, trim_event
 from lanemeter.producers.kafka import TRIMMED_HEADER, pack
 from lanemeter.schemas.event import parse_event
+from lanemeter.sinks import rollups
 from lanemeter.sinks.ledger import Ledger
 from tests.support.cli import Cli
 from tests.support.pipeline import event, prices
@@ -45,6 +46,7 @@ def freeze_ledger(folder, target):
     target.mkdir()
     shutil.copy(MIGRATION, target / "schema.sql")
     with Ledger(f"chdb://{folder}/.lanemeter") as ledger:
+        rollups.refresh(ledger, smallest_day=0)
         tables = "SELECT name FROM system.tables WHERE database = currentDatabase() AND total_rows > 0"
         for name in (table["name"] for table in ledger.select(tables)):
             rows = ledger.raw(f"SELECT * FROM {name}", "JSONCompactEachRowWithNames")

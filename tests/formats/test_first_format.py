@@ -51,6 +51,7 @@ def test_a_ledger_in_the_first_format_opens_and_goes_on(cli, tmp_path, clickhous
     stored = ledger.costs()
     assert [stored[name] for name in COSTS] == [20, 30, 50, 70, Decimal("0.000123"), None]
     assert len(ledger.select("SELECT * FROM rejects")) == 1
+    assert "\nred,USD,70," in run("report", "--by", "tenant", "--format", "csv").stdout
     assert "70" in run("chargeback", "--month", "2026-11", "--as-issued", "--format", "csv").stdout
 
     # Resends are recognised, the one whose id is a hash of its line too, and the erasure still holds.

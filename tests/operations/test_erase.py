@@ -9,7 +9,7 @@ import pytest
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.records import Record, price_record
 from lanemeter.schemas.config import Config
-from lanemeter.sinks import writer
+from lanemeter.sinks import rollups, writer
 from lanemeter.sinks.erasure import blank_stored, hash_of
 from lanemeter.sinks.ledger import Ledger
 from lanemeter.sinks.rows import Rows
@@ -145,3 +145,23 @@ def test_retention_is_off_until_it_is_set_and_asks_before_it_removes(cli):
     assert "for ever" in cli("retention", "--off").stdout
     cli("ingest", "-", stdin=old)
     assert "old" in ids()
+
+
+def test_rollups_follow_erasure_and_retention(cli, tmp_path):
+    def total():
+        return json.loads(cli("report", "--by", "tenant", "--format", "json").stdout)
+
+    now = datetime.now(UTC)
+    times = [(now - timedelta(days=days)).isoformat() for days in (3, 5)]
+    (tmp_path / "lanemeter.toml").write_text(prices())
+    calls = (event(f"c{n}", time=times[n % 2], tenant=f"t{n % 2}", user=ALICE) for n in range(50_000))
+    cli("ingest", "-", stdin=b"\n".join(calls))
+    with Ledger(f"chdb://{tmp_path}/.lanemeter") as ledger:
+        rollups.refresh(ledger)
+        assert ledger.value("SELECT count() FROM rollups")
+    before = total()
+    cli("erase", "--user", ALICE)
+    assert total() == before
+    cli("retention", "--days", 4, "--apply")
+    assert ["t1" in str(report) for report in (before, total())] == [True, False]
+    assert "t0" in str(total())
