@@ -7,7 +7,7 @@ from hashlib import blake2b
 import msgspec
 
 from lanemeter.processors.bodies import assemble, batch_bodies, unwrapped
-from lanemeter.schemas.codec import Json, mend_surrogates
+from lanemeter.schemas.codec import Json, mended
 from lanemeter.schemas.event import Event
 from lanemeter.schemas.times import to_instant
 
@@ -29,7 +29,7 @@ def has_response_id(event: Event) -> bool:
 
 def line_digest(line: bytes) -> str:
     """A hash of an untrimmed line that white space and a byte-order mark do not change."""
-    compact = msgspec.json.format(mend_surrogates(line.removeprefix(b"\xef\xbb\xbf")), indent=-1)
+    compact = msgspec.json.format(mended(line.removeprefix(b"\xef\xbb\xbf")), indent=-1)
     return blake2b(compact, digest_size=16).hexdigest()
 
 

@@ -9,6 +9,7 @@ import msgspec
 Json = dict[str, Any]
 
 _ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)")
+_NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
 
 
 def exact_number(text: str) -> Decimal:
@@ -23,8 +24,10 @@ ENCODER = msgspec.json.Encoder(decimal_format="number")
 encode = ENCODER.encode
 
 
-def mend_surrogates(text: bytes) -> bytes:
-    """Replace escaped halves of a character, which a completion that was cut short may end in."""
+def mended(text: bytes) -> bytes:
+    """Make valid JSON of what lenient encoders write: half a character, NaN and Infinity."""
+    if b"NaN" in text or b"Infinity" in text:
+        text = _NOT_FINITE.sub(lambda token: b'"%s"' % token[1] if token[1] else token[0], text)
     return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], text)
 
 
@@ -34,7 +37,7 @@ def parse(text: bytes) -> Any:
         try:
             return decode(text)
         except ValueError:
-            return decode(mend_surrogates(text).decode(errors="replace"))
+            return decode(mended(text).decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from lanemeter.schemas.codec import decode, exact_number, mend_surrogates
+from lanemeter.schemas.codec import decode, exact_number, mended
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.limits import EARLIEST, LATEST, MAX_EVENT_BYTES, MAX_LABELS, MAX_TEXT
 
@@ -58,7 +58,7 @@ def parse_event(line: bytes) -> Event:
 def parse_json(line: bytes) -> Any:
     """Read one JSON value, or raise BadEvent."""
     try:
-        return decode(mend_surrogates(line).decode("utf-8-sig"))
+        return decode(mended(line).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise BadEvent("not UTF-8 text: save it as UTF-8") from None
     except RecursionError:

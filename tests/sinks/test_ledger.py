@@ -1,5 +1,6 @@
 """The sink, on the embedded engine and through the HTTP client."""
 
+import json
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -115,3 +116,14 @@ def test_commands_work_while_another_process_holds_the_folder(cli, tmp_path, fol
 def test_reading_never_makes_an_empty_ledger(cli, tmp_path):
     assert "there is no ledger" in cli("sql", "SELECT 1", code=1).stderr
     assert not (tmp_path / ".lanemeter").exists()
+
+
+def test_nan_and_infinity_as_python_writes_them_lose_no_call(cli):
+    sound = chat_event(id="NaN", tenant='"Infinity')
+    sound["response"]["logprobs"] = [float("-inf")]
+    lines = "\n".join(map(json.dumps, [sound, chat_event(prompt=float("nan"))]))
+    calls = json_lines(cli("price", "-", "--config", CASE_CONFIG, stdin=lines).stdout)
+    assert [(c["id"], c["tenant"], c["cost"], c["flags"]) for c in calls] == [
+        ("NaN", '"Infinity', "0.011", []),
+        ("a", "", None, ["inconsistent"]),
+    ]
