@@ -133,7 +133,7 @@ def gaps(
         print_rows(GAP_COLUMNS, found, fmt)
         return
     for gap in found:
-        size = f"{gap['calls']:,} call{'s' * (gap['calls'] != 1)}, {gap['tokens']:,} tokens"
+        size = ", ".join(f"{name}: {gap[name]:,}" for name in ("calls", "tokens") if gap[name])
         print(printable(f"{gap['route']}/{gap['model']}: {gap['problem']} ({size})"))
         print(printable(f"  {gap['advice']}"))
         for line in gap["config"].split("\n") if gap["config"] else ():

@@ -92,10 +92,10 @@ def find_gaps(ledger: Ledger, selection: Selection) -> list[Json]:
             config = _config(kind, route, model, detail, lanes[key], is_new)
             gap |= {"problem": problem.format(detail), "advice": advice, "config": config}
     average = whole.total_tokens / max(whole.calls, 1)
-    return sorted(
-        (gaps[key] for key in sorted(gaps)),
-        key=lambda gap: (-(gap["tokens"] or gap["calls"] * average), -gap["calls"]),
-    )
+    found = [gaps[key] for key in sorted(gaps)]
+    found.sort(key=lambda gap: (gap["tokens"] or gap["calls"] * average, gap["calls"]), reverse=True)
+    # Sums tell how many tokens a lane had, but not how many of the calls used it.
+    return [gap | {"calls": None} if gap["kind"] == "borrowed_rate" else gap for gap in found]
 
 
 def _findings(line: Line, facts: Json, used: dict[str, int]) -> Iterator[_Finding]:

@@ -11,7 +11,7 @@ _KINDS = {
     "partial": "partial",
     "no_price": "unpriced_reason = 'no_price' OR partial AND cost IS NULL",
     "unknown_field": "notEmpty(unknown_fields)",
-    "borrowed_rate": _LACKING,
+    "borrowed_rate": f"{_LACKING} AND cache_read_tokens + cache_write_tokens > 0",
     "plain_rate": _LACKING,
 }
 

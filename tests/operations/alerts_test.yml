@@ -31,3 +31,15 @@ tests:
       - expr: 'count(ALERTS{alertstate="firing"})'
         eval_time: 1h
         exp_samples: [{labels: "{}", value: 9}]
+
+  - name: only a budget that is exceeded fires
+    interval: 1m
+    input_series:
+      - {series: 'lanemeter_budget_used_ratio{number="1", budget="tenant a", per="day"}', values: 1.2x5}
+      - {series: 'lanemeter_budget_used_ratio{number="1", budget="tenant b", per="day"}', values: 1x5}
+    alert_rule_test:
+      - alertname: LanemeterBudgetExceeded
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, number: "1", budget: tenant a, per: day}
+            exp_annotations: {summary: tenant a has spent 120% of its budget for the day.}

@@ -96,8 +96,8 @@ export async function budgets() {
 export async function gaps() {
   const items = (await ask("gaps")).map((gap) =>
     el("div.item", {},
-      pair(`${gap.route}/${gap.model}`, link({ route: gap.route, model: gap.model, calls: gap.kind }, counted(gap.calls, "call"))),
-      el("details", {}, el("summary.note", {}, `${gap.problem} · ${short(gap.tokens)} tokens`),
+      pair(`${gap.route}/${gap.model}`, link({ route: gap.route, model: gap.model, calls: gap.kind }, gap.calls ? counted(gap.calls, "call") : `${short(gap.tokens)} tokens`)),
+      el("details", {}, el("summary.note", {}, gap.problem),
         note(gap.advice), gap.config && el("pre", {}, gap.config))));
   return { gaps: items.length ? withMore(items, LISTED) : empty("Nothing is unpriced or doubtful in this period.") };
 }

@@ -1,0 +1,65 @@
+import json
+import re
+
+PRICES = 'currency = "USD"\nlist_prices = false\n[pricing."own/known"]\ninput = 1\noutput = 2\n'
+
+
+def call(name, model="known", usage=None, **more):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10} | (usage or {})
+    return {"id": name, "route": "own", "response": {"model": model, "usage": usage}} | more
+
+
+def gaps(books):
+    return json.loads(books("gaps", "--format", "json").stdout)
+
+
+def test_each_kind_is_found_largest_first(books):
+    books.config.write_text(PRICES)
+    books.ingest(
+        [
+            call("fine"),
+            call("failed", status=500, response={"error": {}}),
+            call("new", "new", {"prompt_tokens": 9000}),
+            call("cached", usage={"prompt_tokens": 6000, "prompt_tokens_details": {"cached_tokens": 5000}}),
+            call("batch", usage={"prompt_tokens": 4000}, service_tier="batch"),
+            call("search", usage={"prompt_tokens": 3500, "server_tool_use": {"web_search_requests": 2}}),
+            call("silent", response={"model": "known"}),
+            call("odd", usage={"prompt_tokens": 400, "mystery_tokens": 5}),
+            call("cut", usage={"prompt_tokens": 300}, incomplete=True),
+            call("wrong", usage={"prompt_tokens": 200, "total_tokens": 5}),
+            call("guess", estimated=True),
+        ]
+    )
+    assert [(gap["kind"], gap["detail"], gap["calls"], gap["tokens"]) for gap in gaps(books)] == [
+        ("no_price", "", 1, 9010),
+        ("borrowed_rate", "cache_read", None, 5000),
+        ("plain_rate", "service_tier batch", 1, 4010),
+        ("unpriced_lane", "web_search", 1, 3510),
+        ("no_usage", "", 1, 0),
+        ("unknown_field", "usage.mystery_tokens", 1, 410),
+        ("incomplete", "", 1, 310),
+        ("inconsistent", "", 1, 210),
+        ("estimated", "", 1, 110),
+    ]
+
+
+def test_the_suggested_entries_close_the_gaps_once_filled_in(books):
+    books.config.write_text(PRICES)
+    model = 'a "quoted"\\\x1b[31m\nmodel'
+    books.ingest(
+        [
+            call("new", model),
+            call("odd", usage={"mystery_tokens": 5}),
+            call("cached", usage={"prompt_tokens_details": {"cached_tokens": 50}}, service_tier="batch"),
+        ]
+    )
+    assert "\x1b" not in books("gaps").stdout
+    entries = "\n".join(sorted((gap["config"] for gap in gaps(books)), key=lambda text: text[0] == "["))
+    books.config.write_text(PRICES + entries)
+    assert "not valid TOML" in books("replay", code=1).stderr
+    entries = re.sub(
+        r'(?m)^(currency|".*") = \?', lambda m: f'{m[1]} = "{"USD" if m[1][0] == "c" else "ignore"}"', entries
+    )
+    books.config.write_text(PRICES + entries.replace("= ?", "= 0.5"))
+    books("replay", "--apply")
+    assert gaps(books) == []
