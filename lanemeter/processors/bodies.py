@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from lanemeter.producers.stream_events import BROKEN, DONE, ENVELOPES, REALTIME_BILL, ending, overlay
+from lanemeter.producers.shapes import BATCH_MARKS
+from lanemeter.producers.stream_events import (
+    BROKEN,
+    DONE,
+    ENVELOPES,
+    REALTIME_BILLS,
+    TRANSCRIBED,
+    ending,
+    overlay,
+)
 from lanemeter.schemas.codec import Json, dig, objects
 
-_LIFTED = frozenset({"usage", "serviceTier", "trace"})
+_LIFTED = frozenset({"usage", "usage_breakdown", "serviceTier", "performanceConfig", "trace"})
 _INLINED = ("inlinedResponses", "inlinedResponses")
 
 
@@ -16,16 +25,24 @@ def assemble(events: list[Any]) -> tuple[list[Json], bool]:
     ended = broken = False
     for event in events:
         if type(event) is not dict:
-            ended = ended or event == DONE
+            # A relay may close a stream of Anthropic's that broke off before its counts came.
+            ended = ended or (event == DONE and body.get("type") != "message")
             continue
         if end := ending(event):
             ended, broken = True, broken or end is BROKEN
         kind = event.get("type")
-        if kind == REALTIME_BILL:
-            bills.append(_opened(event))
+        if kind in REALTIME_BILLS:
+            bills.append({"model": body.get("model")} | _opened(event))
         elif kind is None or len(event) > 1:
             body = _advance(body, _opened(event)) if body else _opened(event)
-    return bills or [body], broken or not ended
+    return _by_model(bills) if bills else [body], broken or not ended
+
+
+def _by_model(bills: list[Json]) -> list[Json]:
+    """In a conversation another model transcribes the input. A route's aliases can name it."""
+    answers = [bill for bill in bills if bill.get("type") != TRANSCRIBED]
+    heard = [bill | {"model": "input_transcription"} for bill in bills if bill.get("type") == TRANSCRIBED]
+    return answers + heard if answers else bills
 
 
 def _opened(event: Json) -> Json:
@@ -36,6 +53,8 @@ def _opened(event: Json) -> Json:
             if key in ("message", "response", "interaction"):
                 body = overlay(body, inner) if "usage" in body or "model" in body else body | inner
                 del body[key]
+            elif key == "session":
+                body = overlay(body, {"model": inner.get("model")})
             elif not _LIFTED.isdisjoint(inner):  # the other keys may be the caller's own
                 body = overlay(body, {k: inner[k] for k in _LIFTED if k in inner})
     if "choices" in event and not body.get("usage"):
@@ -75,6 +94,8 @@ def batch_bodies(body: Json) -> list[Json] | None:
         inner = [dig(body, "response", "body")]
     elif type(dig(body, "result", "type")) is str:
         inner = [dig(body, "result", "message")]
+    elif any(map(body.get, BATCH_MARKS)) and "usage" not in body:  # Gemini's and Vertex's, or a failed one
+        inner = objects([body.get("response")]) or [{}]
     elif "modelOutput" in body:
         inner = [body["modelOutput"]]
     else:
@@ -93,7 +114,7 @@ def batch_bodies(body: Json) -> list[Json] | None:
 
 
 def unwrapped(body: Json) -> Json:
-    """The body in one realtime event, one line of Gemini's batch results, or Cloudflare's `result`."""
+    """The body in one event of a stream, or in Cloudflare's `result`."""
     usage = dig(body, "result", "usage")
     return _opened(body) if usage is None else overlay(body, {"usage": usage})
 
@@ -103,6 +124,7 @@ def reports_failure(body: Json) -> bool:
     return bool(
         body.get("error")
         or body.get("status") == "failed"
+        or (body.get("processed_time") and body.get("status"))  # Vertex's batch lines say why there
         or (type(status) is int and status >= 400)
         or dig(body, "result", "type") in ("errored", "canceled", "expired")
     )

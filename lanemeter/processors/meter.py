@@ -8,7 +8,7 @@ from lanemeter.processors.attribution import Attribution
 from lanemeter.processors.carving import Reading
 from lanemeter.processors.charges import ZERO
 from lanemeter.processors.dialects.spellings import CONFLICTS, MISTYPED, OTHER_TERMS, UNKNOWN, UNREADABLE
-from lanemeter.processors.normalise import BATCH_SUMMARY, FAILED, INCOMPLETE, normalise
+from lanemeter.processors.normalise import BATCH_SUMMARY, FAILED, FEE_ONLY, INCOMPLETE, normalise
 from lanemeter.processors.parts import combine
 from lanemeter.processors.pricing.cards import Card
 from lanemeter.processors.pricing.clock import holidays_of
@@ -21,7 +21,7 @@ from lanemeter.schemas.event import Event
 from lanemeter.schemas.limits import MAX_AMOUNT
 from lanemeter.schemas.times import EPOCH
 
-_NOTES = frozenset({CONFLICTS, MISTYPED, UNKNOWN, UNREADABLE, INCOMPLETE})
+_NOTES = frozenset({CONFLICTS, MISTYPED, UNKNOWN, UNREADABLE, INCOMPLETE, FEE_ONLY})
 _MAX_COST = Decimal(MAX_AMOUNT)
 _CACHE_LIMIT = 20_000  # routes and models are the sender's text, so there may be no end to them
 
@@ -71,7 +71,6 @@ class Meter:
             event.api,
             event.service_tier,
             event.region,
-            reading.is_request,
             term("service_tier"),
             term(OTHER_TERMS),
         )
@@ -79,9 +78,7 @@ class Meter:
         if quote is None:
             if len(self._quotes) >= _CACHE_LIMIT:
                 self._quotes.clear()
-            quote = self._quotes[key] = Quote(
-                self.config, route, event, model, reading.found, reading.is_request
-            )
+            quote = self._quotes[key] = Quote(self.config, route, event, model, reading.found)
         return quote
 
     def card(
@@ -173,6 +170,7 @@ def _flag(call: Call, event: Event, reading: Reading) -> None:
         "incomplete": event.incomplete or INCOMPLETE in found,
         "inconsistent": reading.inconsistent or MISTYPED in found or UNREADABLE in found,
         "spelling_conflict": CONFLICTS in found,
+        "unpriced_lane": FEE_ONLY in found,
     }
     call.flags = [flag for flag, is_raised in raised.items() if is_raised]
     call.unknown_fields = found.get(UNKNOWN, {})

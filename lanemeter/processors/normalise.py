@@ -22,6 +22,7 @@ from lanemeter.schemas.event import Event
 
 # Notes in `found` about the response as a whole.
 INCOMPLETE, FAILED, BATCH_SUMMARY = "incomplete", "failed", "batch_summary"
+FEE_ONLY = "fee only"  # the charge lacks what the provider bills to the user's own key
 
 _NO_USAGE: Json = {}
 _GOOGLE = ("google", "vertex")
@@ -46,8 +47,13 @@ def normalise(event: Event, route: Route) -> list[Reading]:
         readings = _read_headers(readings[0], event, route)
         if readings[0].body.get("status") == "failed":
             readings[0].found[FAILED] = True
+        cut = cut and (event.status or 0) < 400  # an error is whole as it is
     if cut:
-        readings[0].found[INCOMPLETE] = True
+        first = readings[0]
+        first.found[INCOMPLETE] = True
+        # Until its last chunk, Perplexity's cost is a placeholder.
+        if first.charge and not first.charge.amount and type(dig(first.body, "usage", "cost")) is dict:
+            first.charge = None
     return readings
 
 
@@ -83,6 +89,8 @@ def _read(body: Json, event: Event, route: Route) -> list[Reading]:
         charge = reported_charge(body, usage, route)
         if charge is not None and _speaks_for_provider(event, route):
             reading.charge = charge
+            if charge.upstream is None and usage.get("is_byok") is True:
+                found[FEE_ONLY] = True
     except UnreadableCharge:
         found[UNREADABLE] = True
 
@@ -136,8 +144,8 @@ def _read_unusual(empty: Reading, event: Event, route: Route) -> list[Reading]:
         readings[:1] = _read_headers(readings[0], event, route)
         if reports_failure(body):
             readings[0].found[FAILED] = True
-        if body.get("done") is False:
-            readings[0].found[INCOMPLETE] = True
+    if body.get("done") is False or body.get("type") == "message_start":
+        readings[0].found[INCOMPLETE] = True
     return readings
 
 
@@ -157,7 +165,7 @@ def _read_headers(empty: Reading, event: Event, route: Route) -> list[Reading]:
     if UNKNOWN in empty.found:
         found[UNKNOWN] = empty.found[UNKNOWN]
     reading = carve(body, bedrock.HEADERS, found, False)
-    reading.model = empty.model
+    reading.model, reading.charge = empty.model, empty.charge
     return [reading]
 
 

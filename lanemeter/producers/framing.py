@@ -86,7 +86,8 @@ def _worth_reading(text: bytes, opener: bytes) -> list[int]:
     # Searching for plain bytes is several times quicker than for a pattern, so follow the stream's own style.
     sample = text[first : first + 400]
     is_gemini = b'"candidates"' in sample or b'"usageMetadata"' in sample
-    mark = (b'"usageMetadata"' if is_gemini else b'"usage"') + (b": {" if b'": ' in sample else b":{")
+    is_spaced = sample.partition(b'":')[2].startswith(b" ")
+    mark = (b'"usageMetadata"' if is_gemini else b'"usage"') + (b": {" if is_spaced else b":{")
     at = text.find(mark)
     while at >= 0:
         starts.add(text.rfind(opener, 0, at))

@@ -9,6 +9,8 @@ from enum import Enum
 
 class Keep(Enum):
     TEXT = "short text"
+    WORD = "one word, where a sentence would be an error's message"
+    MARK = "only that it is there"
     USAGE = "the whole value"
     NOTHING = "content: only a list's length"
 
@@ -16,11 +18,12 @@ class Keep(Enum):
 class Shape(dict[str, "Keep | Shape"]):
     """The keys of an object."""
 
-    __slots__ = ("in_list", "unlisted")
+    __slots__ = ("in_list", "item_types", "unlisted")
 
     def __init__(self, keys: "dict[str, Keep | Shape]", unlisted: Keep | None = None) -> None:
         super().__init__(keys)
         self.unlisted, self.in_list = unlisted, False
+        self.item_types: tuple[str, ...] = ()
 
 
 def _only(**keys: Keep | Shape) -> Shape:
@@ -28,9 +31,9 @@ def _only(**keys: Keep | Shape) -> Shape:
     return Shape(keys, unlisted=Keep.NOTHING)
 
 
-def _each(shape: Shape) -> Shape:
-    """A list whose items are kept, in this shape."""
-    shape.in_list = True
+def _each(shape: Shape, *item_types: str) -> Shape:
+    """A list whose items are kept in this shape: all of them, or those of the given types."""
+    shape.in_list, shape.item_types = True, item_types
     return shape
 
 
@@ -38,17 +41,24 @@ def _named(keep: Keep, names: str) -> dict[str, Keep | Shape]:
     return dict.fromkeys(names.split(), keep)
 
 
-TEXT, USAGE, NOTHING = Keep
+TEXT, WORD, MARK, USAGE, NOTHING = Keep
+
+# Items of a response's output that cost a fee.
+HOSTED_TOOLS = ("web_search_call", "file_search_call", "image_generation_call")
+# Keys that only a line of batch results has beside its response.
+BATCH_MARKS = ("custom_id", "key", "processed_time")
 
 NUMBERS = Shape(
     _named(
         NOTHING,
-        """additionalModelResponseFields args arguments audio completion content content_block
-        content_filter_results context data delta document_annotation embedding embeddings embeddingsByType
-        function_call generation input instructions item json logit_bias logprobs logprobsResult message
-        messages metadata modelInput output outputText parameters parsed output_parsed part prediction prompt
-        prompt_logprobs request response result schema serverContent step text tool_call toolCall tool_calls
-        tool_choice tools transcript value variables""",
+        """additionalModelResponseFields answer answers args arguments audio completion content content_block
+        content_filter_results context data delta detail document_annotation embedding embeddings
+        embeddingsByType error errors function function_call functionCall function_response functionResponse
+        generation input inputs instructions item json logit_bias logprobs logprobsResult message messages
+        metadata modelInput output outputText parameters params parsed output_parsed part prediction prompt
+        prompt_logprobs request response result schema serverContent step structured_output structuredContent
+        text token tool_call toolCall tool_calls tool_choice tool_input tool_result toolResult tool_use
+        toolUse tools top_logprobs transcript value variables""",
     )
 )
 
@@ -62,7 +72,7 @@ USAGE_KEYS = _named(
 _TEXT_KEYS = _named(
     TEXT,
     """id responseId response_id generation_id model modelVersion model_version provider object type
-    event_type status service_tier created created_at createTime stop_reason stopReason finish_reason
+    event_type service_tier created created_at createTime stop_reason stopReason finish_reason
     done_reason completionReason""",
 )
 
@@ -73,19 +83,28 @@ _CANDIDATES = _each(
 )
 _TRACE = _only(promptRouter=_only(invokedModelId=TEXT))
 _TIER = _only(type=TEXT)
+_LATENCY = _only(latency=TEXT)
 
-BODY = Shape(NUMBERS | USAGE_KEYS | _TEXT_KEYS)
+BODY = Shape(NUMBERS | USAGE_KEYS | _TEXT_KEYS | dict.fromkeys(("error", *BATCH_MARKS), MARK))
 BODY.update(
+    status=WORD,
     choices=_CHOICES,
     candidates=_CANDIDATES,
     promptFeedback=_only(blockReason=TEXT),
-    output=_only(finish_reason=TEXT, choices=_CHOICES),
+    output=_each(
+        _only(finish_reason=TEXT, choices=_CHOICES, type=TEXT, status=WORD, action=_only(type=TEXT)),
+        *HOSTED_TOOLS,
+    ),
+    session=_only(model=TEXT),
     delta=_only(usage=USAGE, stop_reason=TEXT, finish_reason=TEXT),
     meta=_only(billed_units=USAGE, tokens=USAGE, cached_tokens=USAGE),
-    metadata=_only(usage=USAGE, billableCharacterCount=USAGE, serviceTier=_TIER, trace=_TRACE),
+    metadata=_only(
+        usage=USAGE, billableCharacterCount=USAGE, serviceTier=_TIER, performanceConfig=_LATENCY, trace=_TRACE
+    ),
     predictions=_each(_only(embeddings=_only(statistics=USAGE))),
     providerMetadata=_only(gateway=_only(cost=USAGE, marketCost=USAGE)),
-    x_groq=_only(usage=USAGE),
+    x_groq=_only(usage=USAGE, usage_breakdown=USAGE),
+    performanceConfig=_LATENCY,
     serviceTier=_TIER,
     trace=_TRACE,
     # Stream events and lines of batch results wrap a body.

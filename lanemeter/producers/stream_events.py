@@ -7,10 +7,12 @@ from lanemeter.schemas.codec import Json, dig, objects
 
 DONE = "[DONE]"
 FINISHED, BROKEN = "finished", "broken"
-REALTIME_BILL = "response.done"  # one connection carries many, and each is billed
+# One realtime connection carries many of these, and each is billed.
+RESPONSE_DONE, TRANSCRIBED = "response.done", "conversation.item.input_audio_transcription.completed"
+REALTIME_BILLS = (RESPONSE_DONE, TRANSCRIBED)
 
 # Keys under which an event holds the body, or the rest of it.
-ENVELOPES = frozenset({"message", "response", "interaction", "metadata", "x_groq", "delta"})
+ENVELOPES = frozenset({"message", "response", "interaction", "session", "metadata", "x_groq", "delta"})
 
 _ENDINGS = dict.fromkeys(
     (
@@ -21,7 +23,7 @@ _ENDINGS = dict.fromkeys(
         "response.incomplete",
         "response.failed",
         "response.cancelled",
-        REALTIME_BILL,
+        *REALTIME_BILLS,
         "interaction.complete",
         "interaction.completed",
         "transcript.text.done",
@@ -29,7 +31,6 @@ _ENDINGS = dict.fromkeys(
         "speech.audio.done",
         "image_generation.completed",
         "image_edit.completed",
-        "conversation.item.input_audio_transcription.completed",
     ),
     FINISHED,
 ) | {"error": BROKEN}
@@ -37,6 +38,7 @@ _USAGE_KEYS = frozenset({*USAGE_KEYS, "meta", "providerMetadata"})
 _STOP_KEYS = frozenset(
     {
         "done",
+        "stop",
         "stop_reason",
         "completionReason",
         "amazon-bedrock-invocationMetrics",
@@ -55,6 +57,8 @@ def ending(event: Json) -> str | None:
     if type(kind) is str:
         if kind in _ENDINGS:
             return _ENDINGS[kind]
+        if kind == "finish" and get("usage"):  # Vercel's gateway
+            return FINISHED
         delta = get("delta")
         return FINISHED if get("stop_reason") or (type(delta) is dict and delta.get("stop_reason")) else None
     choices = get("choices") or get("candidates")
@@ -62,7 +66,7 @@ def ending(event: Json) -> str | None:
         choices = dig(event, "output", "choices") or [event["output"]]
     for choice in choices if type(choices) is list else ():
         reason = type(choice) is dict and (choice.get("finish_reason") or choice.get("finishReason"))
-        if reason and reason != "null":
+        if reason and reason not in ("null", "FINISH_REASON_UNSPECIFIED"):
             return BROKEN if reason == "error" else FINISHED
     # Usage with no choices is the closing chunk of a chat stream. With metrics, it is Bedrock's.
     if get("usage") and (
@@ -90,7 +94,7 @@ def bears_usage(event: Json) -> bool:
 
 def served_as(event: Json) -> tuple[Any, Any]:
     """The model and the tier that an event names."""
-    body = event.get("response") or event.get("message") or event.get("interaction")
+    body = event.get("response") or event.get("message") or event.get("interaction") or event.get("session")
     if type(body) is not dict or "model" not in body:
         body = event
     return body.get("model") or body.get("modelVersion"), body.get("service_tier")

@@ -8,7 +8,7 @@ from lanemeter.producers.skim import skim
 from lanemeter.producers.stream_events import (
     BROKEN,
     DONE,
-    REALTIME_BILL,
+    REALTIME_BILLS,
     bears_usage,
     ending,
     overlay,
@@ -51,7 +51,7 @@ class KeptEvents:
         self._served, self._latest = served, None
         # A chunk with no usage, or with running totals, is folded into the next of its kind.
         earlier = self._foldable
-        if earlier is not None and earlier.get("type") == event.get("type") != REALTIME_BILL:
+        if earlier is not None and earlier.get("type") == event.get("type") not in REALTIME_BILLS:
             event = overlay(earlier, event)
             self._events.pop()
         self._events.append(event)
@@ -81,12 +81,14 @@ class ResponseTrimmer:
             self._read(last=False)
 
     def finish(self) -> Json | list[Json | str]:
-        """A trimmed body, or a list of trimmed events. What cannot be read is a stream that never ended."""
+        """A trimmed body, or a list of trimmed events. JSON that breaks off is a stream that never ended."""
         self._read(last=True)
         if self._framing is None:
             body = skim(bytes(self._buffer))
             if type(body) is dict:
                 return trim_body(body)
+            if self._buffer and not self._buffer.startswith(b"{"):  # audio, or a proxy's error page
+                return {}
         return self._kept.result()
 
     def _read(self, last: bool) -> None:

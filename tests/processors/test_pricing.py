@@ -56,6 +56,14 @@ def test_deepseeks_schedule(model, time, rate):
         ("openai/gpt-4o-mini", {"service_tier": "flex"}, None),
         ("openai/gpt-4o-mini", {"region": "eu"}, "0.165"),
         ("openai/ft:gpt-4o-mini-2024-07-18:acme::x1", {}, "0.3"),
+        ("azure/gpt-4o-mini-2024-07-18.ft-x1", {}, "0.3"),
+        ("openai/text-embedding-3-small", {"api": "batch"}, "0.01"),
+        ("anthropic/claude-opus-4-1-20250805", {"api": "batch"}, "7.5"),
+        ("anthropic/claude-haiku-4-5", {"api": "batch"}, "0.5"),
+        ("voyage/voyage-3.5", {"api": "batch"}, "0.0402"),
+        ("vertex/google/gemini-2.5-pro", {}, "1.25"),
+        ("vertex/projects/p/locations/global/publishers/google/models/gemini-2.5-pro", {}, "1.25"),
+        ("google/gemini-3.1-pro-preview-customtools", {}, "2"),
         ("openai/gpt-5-nano-ultra", {}, None),
         ("openai-proxy/gpt-4o", {}, None),
         ("ollama/gpt-oss-120b", {}, None),
@@ -114,6 +122,49 @@ def test_an_image_is_not_priced_as_text_for_lack_of_a_rate():
     usage = {"completion_tokens_details": {"image_tokens": 50}}
     call = call_of(chat_event("google/gemini-3.1-flash-lite-image", usage=usage, route="openrouter"), LIST)
     assert call.flags == ["unpriced_lane"]
+
+
+@pytest.mark.parametrize(
+    ("route", "model", "response", "cost"),
+    [
+        (
+            "openai",
+            "gpt-image-1.5",
+            {"data": [{}], "usage": {"input_tokens": 200, "output_tokens": 1000}},
+            "0.033",
+        ),
+        (
+            "google",
+            "gemini-2.5-flash-preview-tts",
+            {
+                "usageMetadata": {
+                    "promptTokenCount": 200,
+                    "candidatesTokenCount": 1000,
+                    "candidatesTokensDetails": [{"modality": "AUDIO", "tokenCount": 1000}],
+                }
+            },
+            "0.0101",
+        ),
+    ],
+)
+def test_images_and_speech_get_their_own_rate(route, model, response, cost):
+    call = call_of({"route": route, "model": model, "response": response}, LIST)
+    assert (call.cost, call.flags) == (Decimal(cost), [])
+
+
+def test_on_bedrock_a_compaction_has_the_requested_ids_price():
+    usage = {"input_tokens": 1000, "iterations": [{"type": "compaction", "input_tokens": 9000}]}
+    body = {"model": "claude-sonnet-4-6", "usage": usage}
+    call = call_of({"route": "bedrock", "model": "us.anthropic.claude-sonnet-4-6", "response": body}, LIST)
+    assert (call.cost, call.flags) == (Decimal("0.033"), [])
+
+
+@pytest.mark.parametrize(("latency", "cost"), [("standard", Decimal("0.0008")), ("optimized", None)])
+def test_bedrocks_faster_inference_is_not_priced_as_the_usual(latency, cost):
+    body = {"usage": {"inputTokens": 1000}, "performanceConfig": {"latency": latency}}
+    for response in (body, [{"metadata": body}]):
+        event = {"route": "bedrock", "model": "us.amazon.nova-pro-v1:0", "response": response}
+        assert call_of(event, LIST).cost == cost
 
 
 def test_the_whole_list_translates():

@@ -41,6 +41,23 @@ def test_listed_keys_keep_no_text_inside_the_callers_own_objects(holder):
     )
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"object": {"salary": 4242}},
+        {"response": {"salary": 4242, "id": MARKER}},
+        {"response": 4242, "output": 4242, "result": 4242, "delta": 4242},
+        {"structured_output": {"salary": 4242}},
+        {"error": {"fields": {"salary": 4242}}},
+        {"scores": {MARKER: 1, "two words": [1], "4242 left": {"n": 1}}},
+        {"status": f"Bad request: {MARKER}"},
+    ],
+)
+def test_keys_and_numbers_that_are_content_are_removed(content):
+    kept = str(trimmed(content | {"usage": {"prompt_tokens": 1}}))
+    assert not any(text in kept for text in (MARKER, "4242", "salary", "words"))
+
+
 def test_only_usage_headers_survive():
     headers = {"Authorization": MARKER, "Set-Cookie": MARKER, "X-Amzn-Bedrock-Input-Token-Count": 7}
     assert trimmed({}, headers=headers)["headers"] == {"x-amzn-bedrock-input-token-count": "7"}

@@ -1,6 +1,16 @@
 """Each provider's spelling of usage, and how a body's shape says which one it speaks."""
 
-from lanemeter.processors.dialects import anthropic, bedrock, chat, cohere, google, local, mistral, otel
+from lanemeter.processors.dialects import (
+    ai_sdk,
+    anthropic,
+    bedrock,
+    chat,
+    cohere,
+    google,
+    local,
+    mistral,
+    otel,
+)
 from lanemeter.processors.dialects.perplexity import PERPLEXITY
 from lanemeter.processors.dialects.responses import RESPONSES
 from lanemeter.processors.dialects.spellings import Dialect
@@ -12,6 +22,9 @@ _USAGE_MARKS = (
     ("input_token_details", RESPONSES),
     ("cache_read_input_tokens", anthropic.MESSAGES),
     ("cache_creation_input_tokens", anthropic.MESSAGES),
+    ("inputTokenDetails", ai_sdk.AI_SDK),
+    ("cachedInputTokens", ai_sdk.AI_SDK),
+    ("reasoningTokens", ai_sdk.AI_SDK),
     ("inputTokens", bedrock.CONVERSE),
     ("outputTokens", bedrock.CONVERSE),
     ("total_input_tokens", google.INTERACTIONS),

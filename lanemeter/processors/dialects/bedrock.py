@@ -21,6 +21,7 @@ CONVERSE = Dialect(
         "usage.cacheDetails.1h": "cache_write_1h",
         "usage.serverToolUsage.webSearchRequests": "web_search",
         "serviceTier.type": "service_tier",
+        "performanceConfig.latency": "speed",
     },
     cache_outside=True,
 )

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from lanemeter.processors.dialects.spellings import Dialect, ignored, under
+from lanemeter.processors.dialects.spellings import UNREADABLE, Dialect, Found, ignored, under
+from lanemeter.schemas.codec import Json
 
 # processors/charges.py reads money. An estimate of the cost is not a charge.
 MONEY = ignored("cost cost_details is_byok cost_in_usd_ticks estimated_cost market_cost gateway_cost")
@@ -44,6 +45,13 @@ OUTPUT_DETAILS = {
     "video_tokens": "output_video",
     **ignored("text_tokens accepted_prediction_tokens rejected_prediction_tokens"),
 }
+FLAT_CACHE = {
+    "prompt_cache_hit_tokens": "cache_read",
+    "cached_tokens": "cache_read",
+    "num_cached_tokens": "cache_read",
+    "cache_read_input_tokens": "cache_read",
+    "cache_creation_input_tokens": "cache_write",
+}
 CACHE_LIFETIMES = {
     "cache_creation.ephemeral_5m_input_tokens": "cache_write_5m",
     "cache_creation.ephemeral_1h_input_tokens": "cache_write_1h",
@@ -60,14 +68,11 @@ USAGE = {
     "prompt_tokens": "prompt",
     "completion_tokens": "output",
     "total_tokens": "total",
-    "prompt_cache_hit_tokens": "cache_read",
+    "output_tokens": "output",
+    **FLAT_CACHE,
     **under("prompt_tokens_details", PROMPT_DETAILS),
     **under("completion_tokens_details", OUTPUT_DETAILS),
     "prompt_token_details.cached_tokens": "cache_read",
-    "cached_tokens": "cache_read",
-    "num_cached_tokens": "cache_read",
-    "cache_read_input_tokens": "cache_read",
-    "cache_creation_input_tokens": "cache_write",
     "reasoning_tokens": "reasoning",
     "audio_prompt_tokens": "input_audio",
     "prompt_audio_seconds": "audio_time",
@@ -77,12 +82,21 @@ USAGE = {
     **TOOLS,
     **MONEY,
     **_TIMINGS,
-    **ignored("prompt_cache_miss_tokens request_count iterations input_tokens output_tokens"),
+    **ignored("prompt_cache_miss_tokens request_count iterations input_tokens"),
 }
 
 CHAT = Dialect("chat", {**under("usage", USAGE), "service_tier": "service_tier"})
 
 XAI_CHAT = replace(CHAT, name="xai_chat", reasoning_outside=True)
 
+
+def _refuse_completions(body: Json, found: Found) -> None:
+    """A completion's total does not say how much of it was output."""
+    if body.get("choices") or "choices#" in body:
+        found[UNREADABLE] = True
+
+
 # Voyage counts its input under no other name.
-TOTAL_ONLY = Dialect("total_only", {**CHAT.spellings, "usage.total_tokens": "prompt"})
+TOTAL_ONLY = Dialect(
+    "total_only", {**CHAT.spellings, "usage.total_tokens": "prompt"}, adjust=_refuse_completions
+)

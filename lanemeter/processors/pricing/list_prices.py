@@ -56,11 +56,18 @@ class Adjustment(Table):
     """What the data cannot express, added to every entry of the matching models."""
 
     models: Names  # `provider/model` patterns
+    except_models: list[str] = []
     unknown: bool = False
     when: list[Rule] = []
     at_least: dict[LaneName, Count] = {}
     at_most: dict[LaneName, Count] = {}
     no_fallback: list[LaneName] = []
+
+    def covers(self, *keys: str) -> bool:
+        def matches(patterns: list[str]) -> bool:
+            return any(fnmatchcase(key, pattern) for pattern in patterns for key in keys)
+
+        return matches(self.models) and not matches(self.except_models)
 
 
 class Corrections(Table):
@@ -79,11 +86,7 @@ def list_histories(provider: str, name: str, discount: Decimal) -> list[tuple[st
     match = find_model(list_id, name) if (list_id := LIST_IDS[provider]) else None
     model, is_own = match or (None, False)
     key = f"{provider}/{model.id if model else name}"
-    adjustments = [
-        adjustment
-        for adjustment in _corrections().adjust
-        if any(fnmatchcase(k, pattern) for pattern in adjustment.models for k in (key, f"{provider}/{name}"))
-    ]
+    adjustments = [a for a in _corrections().adjust if a.covers(key, f"{provider}/{name}")]
     if any(adjustment.unknown for adjustment in adjustments):
         return []
     candidates = (_corrections().pricing.get(key), model and _translate(model, is_own))
@@ -97,7 +100,10 @@ def _adjusted(entry: Entry, adjustments: list[Adjustment], discount: Decimal) ->
     def discounted(rates: dict[str, Decimal]) -> dict[str, Decimal]:
         return {lane: EXACT.multiply(rate, EXACT.subtract(1, discount)) for lane, rate in rates.items()}
 
-    rules = [*entry.when, *(rule for adjustment in adjustments for rule in adjustment.when)]
+    # A tier that the data prices itself must not be discounted twice.
+    tiers = {tier for rule in entry.when for tier in rule.service_tier or ()}
+    added = (rule for a in adjustments for rule in a.when if tiers.isdisjoint(rule.service_tier or ()))
+    rules = [*entry.when, *added]
     return entry.model_copy(
         update={
             "currency": entry.currency or "USD",

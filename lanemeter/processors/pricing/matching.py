@@ -17,9 +17,10 @@ _RESELLS = {"azure": ("openai", "anthropic"), "google": ("anthropic",)}
 
 _PREFIX = re.compile(r"^/?((global|regional|us|eu|apac|au|jp|ca|in)\.)?(anthropic\.)?")
 _SUFFIX = re.compile(
-    r"([-@](\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{4}|00\d|latest|preview|instruct|v\d)|-\d(?=:)|:\d+k?|[-@])$"
+    r"([-@](\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{4}|00\d|latest|preview|instruct|customtools|v\d)|-\d(?=:)|:\d+k?|[-@])$"
 )
-_FINE_TUNE = re.compile(r"^(ft:[^:]+):.*")
+_FINE_TUNE = re.compile(r"^(ft:[^:]+):.*|^(.+\.ft)-.*")
+_GOOGLE_PATH = re.compile(r"^(.*publishers/\w+/models|google)/")
 _COMPACT_DATE = re.compile(r"-(20\d\d)(\d\d)(\d\d)$")
 
 
@@ -30,7 +31,7 @@ def _providers() -> dict[str, Provider]:
 
 def find_model(provider_id: str, name: str) -> tuple[ModelInfo, bool] | None:
     """The model, and whether the provider lists it itself."""
-    name = name.lower()
+    name = _GOOGLE_PATH.sub("", name.lower()) if provider_id == "google" else name.lower()
     for owner in (provider_id, *_RESELLS.get(provider_id, ())):
         models = _providers()[owner].models if owner in _providers() else []
         for spelling in dict.fromkeys((name, _COMPACT_DATE.sub(r"-\1-\2-\3", name))):
@@ -73,7 +74,7 @@ def _fragments(model: ModelInfo) -> list[str]:
 
 
 def _stem(name: str) -> str:
-    name = _PREFIX.sub("", _FINE_TUNE.sub(r"\1", name.lower()))
+    name = _PREFIX.sub("", _FINE_TUNE.sub(r"\1\2", name.lower()))
     while (shorter := _SUFFIX.sub("", name)) != name:
         name = shorter
     return name.replace(".", "-")

@@ -13,9 +13,7 @@ from lanemeter.schemas.prices import TERMS
 
 
 class Quote:
-    def __init__(
-        self, config: Config, route: Route, event: Event, served: Any, found: Json, is_request: bool
-    ):
+    def __init__(self, config: Config, route: Route, event: Event, served: Any, found: Json) -> None:
         requested = route.model_named(event.model or "")
         self.model = route.model_named(served) if served else requested
         stated = {"service_tier": event.service_tier, "region": event.region}
@@ -31,7 +29,7 @@ class Quote:
         self.unmetered = route.config.unmetered or self.tier in PREPAID_TIERS
 
         self.names = [self.model]
-        if route.provider == "bedrock" and is_request and requested != self.model:
+        if route.provider == "bedrock" and requested != self.model:
             # The id in the URL has the region prefix that sets the price. The body's own name lacks it.
             self.unmetered |= ":provisioned-model/" in requested
             if self.model.rpartition(".")[2] in requested:
