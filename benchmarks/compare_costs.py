@@ -153,7 +153,7 @@ def kind_of(call: Call, theirs: Opinion, tool_tokens):
         "sub-calls": call.parts,
         "DeepSeek's schedule": call.route == "deepseek",
         "service tier": call.service_tier != "standard",
-        "search fees": "web_search" in call.finer_lanes,
+        "search fees": call.finer_lanes.keys() & {"web_search", "file_search"},
         "rerouted name": call.model.startswith("gemini-2.5")
         and (call.route == "vertex" or "pro" in call.model),
         "another rate in their table": any(

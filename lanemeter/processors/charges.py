@@ -48,7 +48,7 @@ def _from_cost(usage: Json) -> Charge | None:
     cost = usage.get("cost")
     if type(cost) is dict:
         unit = cost.get("currency")
-        return _single(cost.get("total_cost"), unit[:32] if type(unit) is str else "")
+        return _single(cost.get("total_cost"), unit[:32].upper() if type(unit) is str else "")
     byok = usage.get("is_byok")
     upstream = dig(usage, "cost_details", "upstream_inference_cost")
     return _with_upstream(cost, usage.get("market_cost") if byok and not upstream else upstream, byok, "")

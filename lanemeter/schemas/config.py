@@ -12,7 +12,7 @@ from lanemeter.schemas.budgets import Budget
 from lanemeter.schemas.chargeback import Chargeback
 from lanemeter.schemas.errors import ConfigError
 from lanemeter.schemas.lanes import LANES
-from lanemeter.schemas.prices import Moment, Names, Pricing, Table
+from lanemeter.schemas.prices import Currency, Moment, Names, Pricing, Table
 from lanemeter.schemas.providers import LIST_IDS, provider_named
 
 # `prompt` is the input as the dialect counts it, and `total` the provider's own sum.
@@ -40,7 +40,7 @@ def _known_target(name: str) -> str:
 
 class RouteConfig(Table):
     provider: Annotated[str, AfterValidator(_known_provider)] | None = None
-    cost_currency: str | None = None
+    cost_currency: Currency | None = None
     cache_spelling: Literal["flat", "nested"] = "flat"
     unmetered: bool = False
     discount: Annotated[Decimal, Field(ge=0, lt=1, decimal_places=18)] = Decimal(0)
@@ -87,7 +87,7 @@ class Exclusion(Dated):
 
 
 class Config(Table):
-    currency: str | None = None
+    currency: Currency | None = None
     list_prices: bool = True
     routes: dict[str, RouteConfig] = {}
     pricing: Pricing = {}

@@ -1,6 +1,7 @@
 """The price grammar: entries, and the rules that vary them."""
 
 import re
+import unicodedata
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from difflib import get_close_matches
@@ -62,6 +63,13 @@ def _moment(value: object) -> datetime:
     raise ValueError("must be a date or a time such as 2026-08-16T16:00:00Z")
 
 
+def _unit(name: str) -> str:
+    """`usd` and `USD` must be one currency in totals."""
+    name = unicodedata.normalize("NFKC", name).strip(" .")
+    return name.upper() if len(name) == 3 else name
+
+
+Currency = Annotated[str, AfterValidator(_unit)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 Zone = Annotated[str, AfterValidator(_valid_zone)]
 LaneName = Annotated[str, AfterValidator(_valid_lane)]
@@ -128,7 +136,7 @@ class Entry(Table):
 
     rates: dict[str, Rate]
     start: Moment | None = Field(default=None, alias="from")
-    currency: str | None = None
+    currency: Currency | None = None
     when: Annotated[list[Rule], BeforeValidator(listed)] = []
     at_least: dict[LaneName, Count] = {}
     at_most: dict[LaneName, Count] = {}

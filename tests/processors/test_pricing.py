@@ -178,7 +178,7 @@ def test_the_whole_list_translates():
 
 def test_aliases_discounts_and_precedence():
     meter = meter_of("""
-        currency = "EUR"
+        currency = "eur"
         [routes.prod]
         provider = "azure"
         discount = 0.2
