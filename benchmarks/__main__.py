@@ -11,6 +11,7 @@ from benchmarks.pipelines import Workload, kafka_flags
 from benchmarks.pricing import pricing_row
 from benchmarks.scale import at_scale
 from benchmarks.workloads import MIXES
+from lanemeter.sinks.ledger import Ledger
 from tests.support.kafka import Broker
 
 SMALL = 1000
@@ -103,7 +104,11 @@ def scale(options, folder, servers):
 
 
 def queries(options, folder, servers):
-    reports.main(f"chdb://{folder}", options.calls)
+    with Ledger(f"chdb://{folder}") as ledger:
+        reports.fill(ledger, options.calls)
+        for question, (ours, theirs) in reports.compare(ledger).items():
+            show(question, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×")
+        show("a look-up by id", f"{reports.share_read_by_id(ledger):.3%} of the rows")
 
 
 def main():

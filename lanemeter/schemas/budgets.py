@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from lanemeter.schemas.limits import MAX_AMOUNT
-from lanemeter.schemas.prices import Table, Zone
+from lanemeter.schemas.prices import Currency, Table, Zone
 
 EACH = "*"
 
@@ -19,7 +19,7 @@ class Budget(Table):
     limit: Annotated[Decimal, Field(gt=0, le=MAX_AMOUNT, decimal_places=18)]
     per: Literal["day", "month"]
     name: str | None = None
-    currency: str | None = None
+    currency: Currency | None = None
     tenant: str | None = None
     user: str | None = None
     labels: dict[Annotated[str, Field(min_length=1)], str] = {}

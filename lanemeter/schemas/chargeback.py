@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from lanemeter.schemas.prices import TERMS, Pricing, Table
+from lanemeter.schemas.prices import TERMS, Currency, Pricing, Table
 
 
 def markup_of(value: object) -> Decimal:
@@ -42,7 +42,7 @@ class ExchangeRate(Table):
 
 class Chargeback(Table):
     markup: Annotated[Decimal, BeforeValidator(markup_of)] | None = None
-    currency: str | None = None
+    currency: Currency | None = None
     tariff: Annotated[Pricing, AfterValidator(sellable)] = {}
     exchange: list[ExchangeRate] = []
 

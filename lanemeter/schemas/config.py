@@ -124,7 +124,7 @@ class Config(Table):
                         and not _before(tenant, other)
                     ):
                         raise ValueError(
-                            f"tenants: {spelling!r} belongs to both {other.name!r} and {tenant.name!r} at once"
+                            f"tenants: {spelling!r} belongs to both {other.name!r} and {tenant.name!r}"
                         )
                 claims[spelling].append(tenant)
         return self
