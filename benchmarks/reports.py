@@ -7,9 +7,12 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from lanemeter.processors.gaps import find_gaps
 from lanemeter.schemas.money import EXACT
 from lanemeter.sinks import rollups
+from lanemeter.sinks.caching import caching
 from lanemeter.sinks.ledger import Ledger
+from lanemeter.sinks.report import report
 from lanemeter.sinks.selection import Parameters, Selection
 from lanemeter.sinks.totals import totals
 
@@ -127,6 +130,20 @@ def compare(ledger, repeats=3):
     return timings
 
 
+def dashboard_page(ledger):
+    """The seconds that a month's page takes to ask its questions about spend, one after another."""
+    month = Selection(START, END)
+
+    def ask():
+        for by in ("route", "tenant", "model", "lane"):
+            report(ledger, [by], month, compare=True)
+        report(ledger, ["day", "tenant"], month, top=6)
+        caching(ledger, month)
+        find_gaps(ledger, month)
+
+    return _best(3, ask)[0]
+
+
 def share_read_by_id(ledger):
     """The share of the ledger's rows that are in the granules which a look-up by id selects."""
     rows = ledger.value("SELECT count() FROM call_versions")
@@ -141,4 +158,5 @@ if __name__ == "__main__":
             fill(ledger, int(sys.argv[2]) if sys.argv[2:] else 2_000_000)
         for question, (ours, theirs) in compare(ledger).items():
             print(f"{question:32} {ours:7.3f} s, the scan {theirs:7.3f} s: {theirs / ours:5.1f}×")
+        print(f"a dashboard page takes {dashboard_page(ledger):.3f} s")
         print(f"a look-up by id reads {share_read_by_id(ledger):.3%} of the rows")

@@ -1,5 +1,6 @@
 """How much of each budget is used."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -74,18 +75,29 @@ def applies(row: Json, call: Mapping[str, str]) -> bool:
 
 
 class RecentBudgets:
-    """Gateways may ask before every call, so an answer serves for a few seconds."""
+    """Gateways may ask before every call, so an answer serves for a few seconds, or more if it took long."""
 
     def __init__(self, ledger: Ledger, config: Callable[[], Config]) -> None:
         self._ledger, self._config = ledger, config
         self._rows: list[Json] = []
-        self._expires = 0.0
+        self._expires = self._too_old = self._period_ends = 0.0
         self._lock = threading.Lock()
 
     def __call__(self) -> list[Json]:
-        with self._lock:
-            now = datetime.now(UTC)
-            if time.monotonic() >= self._expires or any(row["until"] <= now for row in self._rows):
-                self._rows = budget_use(self._ledger, self._config(), now)
-                self._expires = time.monotonic() + _REUSED_FOR
-            return self._rows
+        is_current = time.time() < self._period_ends
+        # While one request renews an answer that has only just expired, the others need not wait.
+        if self._lock.acquire(blocking=not is_current or time.monotonic() >= self._too_old):
+            try:
+                if time.monotonic() >= self._expires or time.time() >= self._period_ends:
+                    self._renew()
+            finally:
+                self._lock.release()
+        return self._rows
+
+    def _renew(self) -> None:
+        started, now, config = time.monotonic(), datetime.now(UTC), self._config()
+        self._rows = budget_use(self._ledger, config, now)
+        lifetime = max(_REUSED_FOR, 4 * (time.monotonic() - started))
+        self._expires = time.monotonic() + lifetime
+        self._too_old = self._expires + lifetime
+        self._period_ends = min((b.period(now)[1].timestamp() for b in config.budgets), default=math.inf)

@@ -4,11 +4,11 @@ import random
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from lanemeter.processors.traffic import USUAL_MIX, made_up_events, messages
+from lanemeter.processors.traffic import USUAL_MIX, Kind, made_up_events, messages
 from lanemeter.schemas.codec import Json
 
 DAYS = 60  # the month, and the one that it is compared with
-_DEAR_MODEL = {("anthropic", "claude-opus-4-5-20251101", messages): 1}
+_DEAR_MODEL: dict[Kind, int] = {("anthropic", "claude-opus-4-5-20251101", messages): 1}
 
 WRONG_RATE, RIGHT_RATE = "cache_read = 2", "cache_read = 0.5"
 CONFIG = f"""currency = "USD"

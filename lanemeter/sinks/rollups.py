@@ -161,11 +161,11 @@ def _empty_expired(ledger: Ledger) -> None:
     )
 
 
-def refresh_briefly(ledger: Ledger, seconds: float) -> None:
+def refresh_briefly(ledger: Ledger, seconds: float, stop: Callable[[], bool] = lambda: False) -> None:
     """For those who only want later answers sooner, and may have no right to write."""
     deadline = time.monotonic() + seconds
     try:
-        refresh(ledger, lambda: time.monotonic() < deadline)
+        refresh(ledger, lambda: time.monotonic() < deadline and not stop())
     except LedgerError as error:
         log.info("rollups were not refreshed: %s", error)
 
@@ -180,7 +180,7 @@ def refreshing(ledger: Ledger) -> Iterator[None]:
         # At random moments, so that several workers seldom build the same cell.
         while not stop.wait(pause * random.uniform(1, 1.5)):
             started = time.monotonic()
-            refresh_briefly(ledger, _PAUSE / 10)
+            refresh_briefly(ledger, _PAUSE / 10, stop.is_set)
             pause = max(_PAUSE, 9 * (time.monotonic() - started))
 
     thread = threading.Thread(target=run, name="rollups", daemon=True)
@@ -189,4 +189,4 @@ def refreshing(ledger: Ledger) -> Iterator[None]:
         yield
     finally:
         stop.set()
-        thread.join(2)
+        thread.join(10)  # the embedded engine must not be closed under a query

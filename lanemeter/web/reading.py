@@ -17,6 +17,7 @@ from lanemeter.processors.budgets import RecentBudgets, applies
 from lanemeter.processors.explain import explain
 from lanemeter.processors.gaps import find_gaps
 from lanemeter.processors.live_config import LiveMeter
+from lanemeter.processors.meter import Meter
 from lanemeter.schemas.codec import Json, encode
 from lanemeter.schemas.money import exact
 from lanemeter.sinks.caching import caching
@@ -88,7 +89,8 @@ class Reading(Collector):
         return largest_calls(self._ledger, q.selection, q.given.get("kind", ""), q.given.get("lane", ""))
 
     def _explain(self, q: Question) -> list[Json]:
-        if found := explain(self._ledger, self._meter(), q.given.get("id", ""), q.tenant):
+        meter = Meter(self._meter().config)  # the live one's caches belong to the thread that takes events
+        if found := explain(self._ledger, meter, q.given.get("id", ""), q.tenant):
             return found
         raise HTTPException(404, "no call has this id")
 

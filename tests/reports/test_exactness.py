@@ -10,6 +10,7 @@ from lanemeter.sinks.report import report
 from lanemeter.sinks.retention import set_retention
 from lanemeter.sinks.selection import Selection
 from tests.support.books import HOSTILE, NEW_RATES, RATES, START, config_text, expected, observed, traffic
+from tests.support.waiting import wait_until
 
 QUESTIONS = [
     (["tenant", "model"], "UTC", None, None),
@@ -102,6 +103,17 @@ def test_busy_cells_and_small_days_are_left_alone(books, ledger):
     books.ingest([event])
     assert rollups.refresh(ledger) == 0
     assert refresh(ledger) == len(rollups.GRAINS)
+
+
+def test_services_refresh_in_the_background(books, ledger, monkeypatch):
+    monkeypatch.setattr(rollups, "_PAUSE", 0.05)
+    ledger.execute(
+        f"""INSERT INTO call_versions (id, key_time, time)
+        SELECT toString(number), '2026-11-01', '2026-11-01' FROM numbers({rollups.SMALLEST_DAY})"""
+    )
+    with rollups.refreshing(ledger):
+        wait_until(lambda: rollups.plan(ledger, [], Selection()))
+    assert "Rebuilt 0 cells" in books("rollup").stderr
 
 
 def test_reading_needs_no_right_to_write(books, clickhouse_front):

@@ -18,11 +18,13 @@ function doubts(counts, changes = {}) {
   return [one("unpriced"), one("partial")];
 }
 
-function growth(now, before, unit) {
+function growth(now, earlier, unit) {
+  const before = earlier.total.cost[unit];
   if (!Number(before)) return null;
   const change = now / before - 1;
   const text = `${change >= 0 ? "▲" : "▼"} ${percent(Math.abs(change))}`;
-  return note(el(change > 0 ? "span.up" : "span.down", {}, text), " from ", money(before, unit), " the period before");
+  const period = el("span", { title: `${when(earlier.since)} to ${when(earlier.until)}` }, " the period before");
+  return note(el(change > 0 ? "span.up" : "span.down", {}, text), " from ", money(before, unit), period);
 }
 
 export async function headline() {
@@ -32,7 +34,7 @@ export async function headline() {
   return {
     headline: [
       card("spend", "Spend", figures(total.cost, all),
-        Object.entries(total.cost).map(([unit, amount]) => growth(amount, before.total.cost[unit], unit)),
+        Object.entries(total.cost).map(([unit, amount]) => growth(amount, before, unit)),
         note(doubts(total))),
       card("calls", "Calls", figure(link(all, count(total.calls))),
         note(`${short(total.total_tokens)} tokens`, total.failed && [", ", link({ calls: "failed" }, `${count(total.failed)} failed`)])),
