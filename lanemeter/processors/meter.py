@@ -124,10 +124,6 @@ class Meter:
             quote.tier,
             response_id if type(response_id) is str else "",
             r.dialect.name if r.dialect else "",
-            "",
-            "",
-            {},
-            [],
         )
         if event.origin == "cache":
             return self._served_from_cache(call)

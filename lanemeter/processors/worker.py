@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 FLUSH_EVERY = 0.3  # seconds
-BATCH_BYTES = 24 * 2**20
+BATCH_BYTES = 16 * 2**20
 _BATCH_REJECTS = 100_000
 _CALLS_HELD = 256  # as objects, before they are encoded
 _LONGEST_RETRY_WAIT = 5

@@ -41,25 +41,25 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     labels: dict[str, str]
     run_id: str
     parent_run_id: str
-    uncached_input_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    output_tokens: int
-    reasoning_tokens: int
-    finer_lanes: dict[str, int]
-    cost: Decimal | None
-    currency: str
-    cost_source: str
-    unpriced_reason: str
-    flags: list[str]
-    upstream_cost: Decimal | None
-    service_tier: str
-    response_id: str
-    parser: str
-    price: str
-    rates: str
-    unknown_fields: dict[str, str]
-    parts: list[Part]
+    uncached_input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    finer_lanes: dict[str, int] = {}
+    cost: Decimal | None = None
+    currency: str = ""
+    cost_source: str = "unknown"
+    unpriced_reason: str = ""
+    flags: list[str] = []
+    upstream_cost: Decimal | None = None
+    service_tier: str = ""
+    response_id: str = ""
+    parser: str = ""
+    price: str = ""
+    rates: str = ""
+    unknown_fields: dict[str, str] = {}
+    parts: list[Part] = []
     excluded: bool = False
     event: Any = ""  # the trimmed event, as JSON
 
@@ -74,29 +74,10 @@ class Reject(msgspec.Struct, array_like=True):
 
 def unread_call(stated: Json, why: str) -> Call:
     """A call with only the columns that its event states, for replay to repair. `why` becomes its parser."""
-    kept = [stated[name] for name in Call.__struct_fields__[:11]]
-    nothing: list[Any] = [
-        0,
-        0,
-        0,
-        0,
-        0,
-        {},
-        None,
-        "",
-        "unknown",
-        "no_usage",
-        [],
-        None,
-        "",
-        "",
-        why,
-        "",
-        "",
-        {},
-        [],
-    ]
-    return Call(*kept, *nothing, stated.get("excluded", False), stated.get("event", ""))
+    names = (*Call.__struct_fields__[:11], "excluded", "event")
+    return Call(
+        **{name: stated[name] for name in names if name in stated}, unpriced_reason="no_usage", parser=why
+    )
 
 
 def parts_of(call: Call) -> Sequence[Call | Part]:
