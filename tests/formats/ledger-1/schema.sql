@@ -55,7 +55,9 @@ ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(key_time)
 ORDER BY (key_time, id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    min_bytes_for_wide_part = 100000000, deduplicate_merge_projection_mode = 'rebuild';
+    min_bytes_for_wide_part = 100000000, deduplicate_merge_projection_mode = 'rebuild',
+    -- A merge holds a block of each part, and compresses every event again: keep blocks small and merges few.
+    index_granularity_bytes = 2097152, merge_max_block_size_bytes = 2097152, merge_selector_base = 12;
 
 -- The version of each call that counts, excluded calls too.
 -- In the first half `time` is the sort key, so that a condition on it skips the other months.
