@@ -16,9 +16,7 @@ from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.event import Event
-from lanemeter.sinks.rows import Rows
-
-BATCH_BYTES = 16 * 2**20
+from lanemeter.sinks.rows import BATCH_BYTES, Rows
 
 
 @dataclass

@@ -22,14 +22,13 @@ from lanemeter.schemas.call import Call
 from lanemeter.schemas.settings import KafkaSettings
 from lanemeter.sinks.errors import LedgerError
 from lanemeter.sinks.ledger import Ledger
-from lanemeter.sinks.rows import Rows
+from lanemeter.sinks.rows import BATCH_BYTES, Rows
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 FLUSH_EVERY = 0.3  # seconds
-BATCH_BYTES = 16 * 2**20
 _BATCH_REJECTS = 100_000
 _CALLS_HELD = 256  # as objects, before they are encoded
 _LONGEST_RETRY_WAIT = 5

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from lanemeter.schemas.call import Call, Reject, unread_call
 from lanemeter.schemas.codec import ENCODER
 
+BATCH_BYTES = 16 * 2**20  # of one insert: a larger one saves little CPU, and costs memory
 CALL_COLUMNS = Call.__struct_fields__
 
 

@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Access:
-    """With no token at all, this machine's own programs may do anything. With any, each right needs its own."""
+    """With no token, this machine's own programs may do anything. With any, each right needs its own."""
 
     send_token: str | None = None
     read_token: str | None = None

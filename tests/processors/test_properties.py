@@ -23,6 +23,7 @@ from tests.support.events import (
     case_lines,
     chat_event,
     meter_of,
+    priced_whole,
     trimmed_line,
 )
 
@@ -106,7 +107,7 @@ def test_a_spoilt_response_is_still_a_sane_call_and_trimming_does_not_change_it(
     assert all(count > 0 for count in lanes_of(call).values())
     assert call.cost is None or call.cost >= 0
     assert (call.cost is None) == bool(call.unpriced_reason)
-    METER.price(parse_event(line), NOW)
+    priced_whole(parse_event(line), METER)
     assert call_of(trimmed_line(line), METER) == call
 
 
@@ -132,7 +133,7 @@ def test_an_unreadable_charge_is_not_replaced_by_a_rate(cost):
 @given(st.sampled_from(STREAMS), st.integers(0, 600), st.integers(0, 20), st.binary(max_size=6))
 def test_a_damaged_stream_never_raises_or_leaks(stream, at, removed, inserted):
     response = trim_response(stream[:at] + inserted + stream[at + removed :])
-    METER.price(Event("acme", response=response), NOW)
+    priced_whole(Event("acme", response=response), METER)
     assert MARKER.encode() not in encode(response)
 
 

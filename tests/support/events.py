@@ -41,7 +41,14 @@ def trimmed_line(event):
 
 def call_of(event, meter):
     parsed = parse_event(trimmed_line(event))
-    return meter.price(parsed, parsed.time or NOW)
+    return priced_whole(parsed, meter)
+
+
+def priced_whole(event, meter):
+    """The meter turns its own exceptions into calls, which would hide them from a test."""
+    call = meter.price(event, event.time or NOW)
+    assert not call.parser.startswith("error:")
+    return call
 
 
 def write_events(path, events):
