@@ -127,8 +127,9 @@ async def from_kafka(servers, topic, count, folder):
     insert, rows, left = open_table(folder), [], int(count)
     options = {"group_id": f"plain-{topic}", "auto_offset_reset": "earliest", "enable_auto_commit": False}
     async with AIOKafkaConsumer(topic, bootstrap_servers=servers, **options) as consumer:
-        while left:
-            for records in (await consumer.getmany(timeout_ms=300)).values():
+        while left > 0:
+            # With no bound, pricing one fetch would outlast the group's session.
+            for records in (await consumer.getmany(timeout_ms=300, max_records=20)).values():
                 rows += [row_of(line) for record in records for line in record.value.split(b"\n")]
             if len(rows) >= min(BATCH, left):
                 await asyncio.to_thread(insert, rows)
@@ -155,7 +156,7 @@ async def from_faust(servers, topic, count, folder):
         left = int(count)
         async for lines in stream.take(4000, within=1):
             await asyncio.to_thread(insert, [row_of(line) for line in lines])
-            if not (left := left - len(lines)):
+            if (left := left - len(lines)) <= 0:
                 done.set()
 
     await app.start()

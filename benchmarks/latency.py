@@ -29,7 +29,7 @@ def emit_to_visible(servers, folder, seconds=20):
     def emit(number, name):
         event = events[number % len(events)]
         keys = {key: event[key] for key in ("route", "model", "tenant", "user", "labels", "response")}
-        producer.emit(**keys, id=name)
+        producer.emit(**keys, id=name, time=datetime.now(UTC))
 
     def watch(ledger, until):
         while waiting or not until():
