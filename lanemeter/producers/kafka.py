@@ -14,6 +14,7 @@ from aiokafka.errors import (
     KafkaConnectionError,
     KafkaError,
     TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
     for_code,
 )
@@ -38,8 +39,6 @@ class KafkaUnavailable(LanemeterError):
 
 
 def _cause(error: Exception, timeout: float) -> str:
-    if isinstance(error, ClusterAuthorizationFailedError):  # how a broker refuses an idempotent producer
-        return f"no right to write to the topic: {error}"
     if isinstance(error, TimeoutError):
         return f"no answer in {timeout:g} s"
     return str(error) or type(error).__name__
@@ -155,7 +154,11 @@ class KafkaSender:
                 self._producer = None
                 await _stop(producer, patience=0)
             asyncio.gather(*sent, return_exceptions=True)  # or asyncio would log each record's failure
-            raise KafkaUnavailable(self._settings, _cause(error, timeout)) from error
+            cause = _cause(error, timeout)
+            # A broker refuses the first way when the user may write to no topic at all.
+            if isinstance(error, ClusterAuthorizationFailedError | TopicAuthorizationFailedError):
+                cause = f"no right to write to the topic: {cause}"
+            raise KafkaUnavailable(self._settings, cause) from error
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
