@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium."""
 
+import os
 import re
 import shutil
 from decimal import Decimal
@@ -17,6 +18,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
+    if not shutil.which("chromium") and not os.environ.get("CI"):
+        pytest.skip("the dashboard's tests need chromium on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         yield browser
