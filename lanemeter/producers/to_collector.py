@@ -8,19 +8,16 @@ from urllib.parse import SplitResult, urlsplit
 from lanemeter.producers.destinations import TooLarge
 from lanemeter.schemas.codec import dig, objects, parse
 from lanemeter.schemas.errors import ConfigError, LanemeterError
+from lanemeter.schemas.settings import is_http_address
 
 _PATH = "/v1/events"
 _TIMEOUT_SECONDS = 30
 
 
 def events_url(url: str) -> SplitResult:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_http_address(url):
         raise ConfigError("the collector's URL must look like http://127.0.0.1:8321")
+    parts = urlsplit(url)
     if "@" in parts.netloc or parts.query:
         raise ConfigError("the collector's URL takes no password or query: set LANEMETER_TOKEN instead")
     return parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH, fragment="")

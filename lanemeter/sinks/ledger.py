@@ -6,12 +6,11 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from lanemeter.schemas.call import Reject
 from lanemeter.schemas.codec import ENCODER, Json, decode
 from lanemeter.schemas.errors import ConfigError
-from lanemeter.schemas.settings import DEFAULT_DATABASE
+from lanemeter.schemas.settings import DEFAULT_DATABASE, is_http_address
 from lanemeter.sinks.connection import Connection, server_connection
 from lanemeter.sinks.migrate import migrate
 from lanemeter.sinks.rows import Rows
@@ -37,12 +36,7 @@ def connect(address: str, database: str) -> Connection:
         from lanemeter.sinks.embedded import EmbeddedConnection  # needs Unix, as chDB does
 
         return EmbeddedConnection(folder, database)
-    try:
-        parts = urlsplit(address)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_http_address(address):
         raise ConfigError(
             "ClickHouse's address must be chdb:///folder or https://user:password@host:8443, "
             "with special characters in the password percent-encoded"
