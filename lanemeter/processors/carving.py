@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from lanemeter.processors.charges import Charge
-from lanemeter.processors.dialects.spellings import Dialect, Found
+from lanemeter.processors.dialects.spellings import USUAL_KEYS, Dialect, Found, nothing_found
 from lanemeter.schemas.codec import Json
 from lanemeter.schemas.lanes import FEE_LANES, LANES, MAIN_LANES, MEASURE_LANES
 
@@ -17,7 +17,7 @@ class Reading(msgspec.Struct, gc=False):
 
     body: Json
     dialect: Dialect | None = None
-    found: Found = {}
+    found: Found = msgspec.field(default_factory=nothing_found)
     uncached: int = 0
     cache_read: int = 0
     cache_write: int = 0
@@ -31,20 +31,17 @@ class Reading(msgspec.Struct, gc=False):
 
 
 def carve(body: Json, dialect: Dialect, found: Found, surplus_is_thinking: bool) -> Reading:
-    count = found.get
-    prompt, output, reasoning = count("prompt", 0), count("output", 0), count("reasoning", 0)
-    read, write, total = count("cache_read", 0), count("cache_write", 0), count("total")
-    brief = count("cache_write_5m", 0)
-    if not write and (brief or "cache_write_1h" in found):
-        write = brief + count("cache_write_1h", 0)
+    prompt, output, reasoning = found["prompt"], found["output"], found["reasoning"]
+    read, brief, total = found["cache_read"], found["cache_write_5m"], found["total"]
+    write = found["cache_write"] or brief + found.get("cache_write_1h", 0)
     if dialect.cache_outside:
         prompt += read + write
     if dialect.reasoning_outside:
         output += reasoning
 
     inconsistent = False
-    if total is None:
-        inconsistent = output > 0 and not prompt and "prompt" not in found
+    if not total:
+        inconsistent = not prompt and output > 0 and not dialect.prompt_is_optional
     elif surplus := total - prompt - output:
         # The total shows which counts this provider put outside their parents.
         if not dialect.total_is_reliable:
@@ -53,7 +50,7 @@ def carve(body: Json, dialect: Dialect, found: Found, surplus_is_thinking: bool)
             output -= reasoning
         elif surplus == reasoning and not dialect.reasoning_outside:
             output += reasoning
-        elif surplus == count("input_audio") or (surplus == read + write and not dialect.cache_outside):
+        elif surplus == found.get("input_audio") or (surplus == read + write and not dialect.cache_outside):
             prompt += surplus
         elif surplus > 0 and surplus_is_thinking and prompt:
             output, reasoning = output + surplus, reasoning + surplus
@@ -68,7 +65,7 @@ def carve(body: Json, dialect: Dialect, found: Found, surplus_is_thinking: bool)
     reading = Reading(
         body, dialect, found, prompt - read - write, read, write, output, reasoning, {}, inconsistent
     )
-    if brief > write or not _FINER.isdisjoint(found):
+    if brief > write or (len(found) > USUAL_KEYS and not _FINER.isdisjoint(found)):
         _carve_finer(reading)
     return reading
 

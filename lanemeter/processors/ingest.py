@@ -8,14 +8,13 @@ from functools import cached_property
 from pathlib import Path
 
 from lanemeter.processors.chunks import STDIN, Chunk, opened
-from lanemeter.processors.intake import Intake, Repeats, Trimmed, price_events
+from lanemeter.processors.intake import Batch, Intake, Repeats
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.parallel import in_parallel, write_behind
 from lanemeter.processors.saved import saved_chunks
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
 from lanemeter.schemas.errors import LanemeterError
-from lanemeter.schemas.event import Event
 from lanemeter.sinks.rows import BATCH_BYTES, Rows
 
 
@@ -55,26 +54,21 @@ class Digest:
     def meter(self) -> Meter:
         return Meter(self.config or Config())
 
-    def __call__(self, task: tuple[int, Chunk]) -> tuple[int, Rows, list[Event]]:
+    def __call__(self, task: tuple[int, Chunk]) -> tuple[int, Rows, list[Batch]]:
         """The file's number, the rows, and the events that are yet to be numbered."""
         rows = Rows()
         unnumbered = []
-
-        def identified() -> Iterator[Trimmed]:
-            for event, text in self.intake.events(task[1], rows.rejects):
-                if text is None:
-                    unnumbered.append(event)
-                else:
-                    yield event, text
-
-        self.add(identified(), rows)
+        for batch in self.intake.batches(task[1], rows.rejects):
+            if batch.unnumbered:
+                unnumbered.append(batch.take_unnumbered())
+            self.add(batch, rows)
         return task[0], rows, unnumbered
 
-    def add(self, events: Iterator[Trimmed], rows: Rows) -> None:
+    def add(self, batch: Batch, rows: Rows) -> None:
         if self.config is None:
-            rows.add_lines([text for _, text in events])
+            rows.add_lines(batch.texts)
         else:
-            rows.add(price_events(events, self.meter, self.arrived))
+            rows.add(batch.calls(self.meter, self.arrived))
 
 
 def ingest(files: Files, digest: Digest, write: Callable[[Rows], None]) -> None:
@@ -85,7 +79,8 @@ def _batches(files: Files, digest: Digest) -> Iterator[Rows]:
     batch = Rows()
     with closing(Repeats()) as repeats:
         for file, rows, unnumbered in in_parallel(digest, files.chunks()):
-            digest.add((repeats.numbered(file, event) for event in unnumbered), rows)
+            for events in unnumbered:
+                digest.add(repeats.numbered(file, events), rows)
             batch.extend(rows)
             if batch.size >= BATCH_BYTES or len(batch.rejects) >= 100_000:
                 yield batch
@@ -97,6 +92,5 @@ def priced(files: Files, digest: Digest, rows: Rows) -> Iterator[list[Call]]:
     """The calls of the files, in order. Rejects are added to `rows`."""
     with closing(Repeats()) as repeats:
         for file, chunk in files.chunks():
-            events = digest.intake.events(chunk, rows.rejects)
-            numbered = ((event, text) if text else repeats.numbered(file, event) for event, text in events)
-            yield price_events(numbered, digest.meter, digest.arrived)
+            for batch in digest.intake.batches(chunk, rows.rejects):
+                yield repeats.numbered(file, batch).calls(digest.meter, digest.arrived)

@@ -1,7 +1,7 @@
 """From the lines of a file or a request to trimmed events that have an identity, and on to calls."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,13 +11,39 @@ from lanemeter.processors.chunks import Chunk
 from lanemeter.processors.identity import has_response_id, line_digest, time_of
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.salvage import reason_to_reject, trim_or_drop
+from lanemeter.processors.stages import BATCH_EVENTS, alike_together, stage
 from lanemeter.producers.events import encode_event
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.event import Event, parse_event
 from lanemeter.schemas.limits import MAX_LABELS
 
-Trimmed = tuple[Event, bytes]  # an event and its JSON
+
+@dataclass
+class Batch:
+    """Trimmed events, and the JSON of each."""
+
+    events: list[Event]
+    texts: list[bytes]
+    unnumbered: Sequence[int] = ()  # the places of those whose id must first be numbered by `Repeats`
+
+    def take_unnumbered(self) -> "Batch":
+        places = self.unnumbered
+        taken = Batch([self.events[place] for place in places], [b""] * len(places), range(len(places)))
+        for place in reversed(places):
+            del self.events[place], self.texts[place]
+        self.unnumbered = ()
+        return taken
+
+    def calls(self, meter: Meter, arrived: datetime) -> list[Call]:
+        times = [event.time or time_of(event, arrived) for event in self.events]
+        return with_events(meter.price_all(self.events, times), self.texts)
+
+
+def with_events(calls: list[Call], texts: list[bytes]) -> list[Call]:
+    for call, text in zip(calls, texts, strict=True):
+        call.event = Raw(text)
+    return calls
 
 
 class Repeats:
@@ -27,11 +53,14 @@ class Repeats:
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE seen (digest TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID")
 
-    def numbered(self, file: int, event: Event) -> Trimmed:
+    def numbered(self, file: int, batch: Batch) -> Batch:
         count = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 RETURNING times"
-        (times,) = self._db.execute(count, [f"{file}:{event.id}"]).fetchone()
-        event.id = f"{event.id}-{times}"
-        return event, encode_event(event)
+        for place in batch.unnumbered:
+            event = batch.events[place]
+            (times,) = self._db.execute(count, [f"{file}:{event.id}"]).fetchone()
+            event.id = f"{event.id}-{times}"
+            batch.texts[place] = encode_event(event)
+        return Batch(batch.events, batch.texts)
 
     def close(self) -> None:
         self._db.close()
@@ -45,34 +74,37 @@ class Intake:
     tenant: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
 
-    def events(self, chunk: Chunk, rejects: list[Reject]) -> Iterator[tuple[Event, bytes | None]]:
-        """An event comes without its JSON when its id must first be numbered by `Repeats`."""
-        for number, line in zip(chunk.numbers, chunk.lines.split(b"\n"), strict=True):
-            try:
-                event = parse_event(line)
-                trim_or_drop(event)
-                if self.tenant or self.labels:
-                    event.tenant = event.tenant or self.tenant
-                    event.labels = self.labels | (event.labels or {})
-                    if len(event.labels) > MAX_LABELS:
-                        raise BadEvent(f"`labels` and --label together are more than {MAX_LABELS}")
-                if event.id:
-                    yield event, encode_event(event)
-                elif self.needs_id:
-                    raise BadEvent("`id` is missing: without it a retry could not be told from a new call")
-                else:
-                    event.id = line_digest(line)
-                    text = encode_event(event)
-                    yield event, text if has_response_id(event) else None
-            except Exception as error:
-                if line.strip():
-                    rejects.append(Reject(chunk.place(number), len(line), reason_to_reject(error)))
+    def batches(self, chunk: Chunk, rejects: list[Reject]) -> Iterator[Batch]:
+        lines = chunk.lines.split(b"\n")
+        for first in range(0, len(lines), BATCH_EVENTS):
+            failures: dict[int, Exception] = {}
+            events = stage(parse_event, enumerate(lines[first : first + BATCH_EVENTS], first), failures)
+            stage(trim_or_drop, alike_together(events.items()), failures)
+            if self.tenant or self.labels:
+                stage(self._attribute, events.items(), failures)
+            nameless = [(place, lines[place]) for place, event in events.items() if not event.id]
+            digests = stage(self._id_of, nameless, failures)
+            for place, digest in digests.items():
+                events[place].id = digest
+            texts = stage(encode_event, events.items(), failures)
+            for place in sorted(failures):
+                events.pop(place, None)
+                if lines[place].strip():
+                    where = chunk.place(chunk.numbers[place])
+                    rejects.append(Reject(where, len(lines[place]), reason_to_reject(failures[place])))
+            batch = Batch(list(events.values()), list(texts.values()))
+            if digests:
+                hashed = ((index, events[place]) for index, place in enumerate(events) if place in digests)
+                batch.unnumbered = [index for index, event in hashed if not has_response_id(event)]
+            yield batch
 
+    def _attribute(self, event: Event) -> None:
+        event.tenant = event.tenant or self.tenant
+        event.labels = self.labels | (event.labels or {})
+        if len(event.labels) > MAX_LABELS:
+            raise BadEvent(f"`labels` and --label together are more than {MAX_LABELS}")
 
-def price_events(events: Iterable[Trimmed], meter: Meter, arrived: datetime) -> list[Call]:
-    calls = []
-    for event, text in events:
-        call = meter.price(event, event.time or time_of(event, arrived))
-        call.event = Raw(text)
-        calls.append(call)
-    return calls
+    def _id_of(self, line: bytes) -> str:
+        if self.needs_id:
+            raise BadEvent("`id` is missing: without it a retry could not be told from a new call")
+        return line_digest(line)

@@ -1,5 +1,6 @@
 """The one pure function: (event, configuration) → call. It reads no clock and does no I/O."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -7,21 +8,28 @@ from typing import Any
 from lanemeter.processors.attribution import Attribution
 from lanemeter.processors.carving import Reading
 from lanemeter.processors.charges import ZERO
-from lanemeter.processors.dialects.spellings import CONFLICTS, MISTYPED, OTHER_TERMS, UNKNOWN, UNREADABLE
+from lanemeter.processors.dialects.spellings import (
+    CONFLICTS,
+    MISTYPED,
+    OTHER_TERMS,
+    UNKNOWN,
+    UNREADABLE,
+    USUAL_KEYS,
+)
 from lanemeter.processors.normalise import BATCH_SUMMARY, FAILED, FEE_ONLY, INCOMPLETE, normalise
 from lanemeter.processors.parts import combine
 from lanemeter.processors.pricing.cards import Card
 from lanemeter.processors.pricing.clock import holidays_of
 from lanemeter.processors.pricing.quotes import Quote
 from lanemeter.processors.routes import Route
-from lanemeter.processors.salvage import salvaged
+from lanemeter.processors.salvage import INSTALLATION_FAULTS, salvaged
+from lanemeter.processors.stages import alike_together
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
 from lanemeter.schemas.event import Event
 from lanemeter.schemas.limits import MAX_AMOUNT
 from lanemeter.schemas.times import EPOCH
 
-_NOTES = frozenset({CONFLICTS, MISTYPED, UNKNOWN, UNREADABLE, INCOMPLETE, FEE_ONLY})
 _MAX_COST = Decimal(MAX_AMOUNT)
 _CACHE_LIMIT = 20_000  # routes and models are the sender's text, so there may be no end to them
 
@@ -40,21 +48,38 @@ class Meter:
 
     def price(self, event: Event, time: datetime) -> Call:
         """`time` is the event's own, or the one that was stamped on it for lack of that."""
+        return self.price_all([event], [time])[0]
+
+    def price_all(self, events: Sequence[Event], times: Sequence[datetime]) -> list[Call]:
+        """The call of each event. They are independent of each other, and only quicker together."""
         try:
-            route = self._routes.get(event.route) or self.route(event.route)
-            readings = normalise(event, route)
-            call = self._price_part(event, time, route, readings[0], None)
-            if len(readings) > 1 and event.origin != "cache":
-                call = combine(
-                    [call, *(self._price_part(event, time, route, r, readings[0]) for r in readings[1:])]
-                )
-        except (ImportError, OSError):  # the installation's fault, not the event's
+            calls = self._price_all(events, times)
+        except INSTALLATION_FAULTS:
             raise
         except Exception as error:
-            call = salvaged(event, time, error)
+            if len(events) > 1:
+                return list(map(self.price, events, times))
+            calls = [salvaged(events[0], times[0], error)]
         if self._attribution is not None:
-            self._attribution.apply(call)
-        return call
+            for call in calls:
+                self._attribution.apply(call)
+        return calls
+
+    def _price_all(self, events: Sequence[Event], times: Sequence[datetime]) -> list[Call]:
+        read = []
+        for place, event in alike_together(enumerate(events)):
+            route = self._routes.get(event.route) or self.route(event.route)
+            read.append((place, event, route, normalise(event, route)))
+        calls: list[Any] = [None] * len(events)
+        for place, event, route, readings in read:
+            time = times[place]
+            call = calls[place] = self._price_part(event, time, route, readings[0], None)
+            if len(readings) > 1 and event.origin != "cache":
+                parts = [call]
+                for reading in readings[1:]:
+                    parts.append(self._price_part(event, time, route, reading, readings[0]))
+                calls[place] = combine(parts)
+        return calls
 
     def route(self, name: str) -> Route:
         if len(self._routes) >= _CACHE_LIMIT:
@@ -62,7 +87,7 @@ class Meter:
         return self._routes.setdefault(name, Route(name, self.config))
 
     def quote(self, event: Event, route: Route, reading: Reading) -> Quote:
-        term = reading.found.get
+        found = reading.found
         model = reading.model if type(reading.model) is str else None
         key = (
             event.route,
@@ -71,14 +96,14 @@ class Meter:
             event.api,
             event.service_tier,
             event.region,
-            term("service_tier"),
-            term(OTHER_TERMS),
+            found["service_tier"],
+            found.get(OTHER_TERMS),
         )
         quote = self._quotes.get(key)
         if quote is None:
             if len(self._quotes) >= _CACHE_LIMIT:
                 self._quotes.clear()
-            quote = self._quotes[key] = Quote(self.config, route, event, model, reading.found)
+            quote = self._quotes[key] = Quote(self.config, route, event, model, found)
         return quote
 
     def card(
@@ -127,7 +152,7 @@ class Meter:
         )
         if event.origin == "cache":
             return self._served_from_cache(call)
-        if r.inconsistent or event.incomplete or event.estimated or not _NOTES.isdisjoint(found):
+        if r.inconsistent or event.incomplete or event.estimated or len(found) > USUAL_KEYS:
             _flag(call, event, r)
 
         if r.charge is not None:

@@ -15,6 +15,7 @@ from lanemeter.processors.dialects.spellings import (
     collect,
     count_of,
     fields_read,
+    nothing_found,
 )
 from lanemeter.processors.routes import Route
 from lanemeter.schemas.codec import Json, dig, objects
@@ -60,21 +61,21 @@ def normalise(event: Event, route: Route) -> list[Reading]:
 def _read(body: Json, event: Event, route: Route) -> list[Reading]:
     model = body.get("model") or body.get("modelVersion") or body.get("model_version")
     if body.get("object") == "batch":  # its usage is the sum of lines that are counted by themselves
-        return [Reading(body, found={BATCH_SUMMARY: True}, model=model)]
+        return [Reading(body, found=nothing_found() | {BATCH_SUMMARY: True}, model=model)]
 
     known = dialect_of(body, route.chat)
     dialect = known or route.chat
     if route.has_spellings:
         dialect = route.respelt(dialect)
-    found: Found = {}
-    collect(body, filter(body.__contains__, dialect.tree), dialect.tree, found)
+    found = nothing_found()
+    collect(body, dialect.tree.targets, dialect.tree, found)
     if CONFLICTS in found:
         _settle_conflicts(body, dialect, found, route)
     if dialect.adjust is not None:
         dialect.adjust(body, found)
     if event.headers and known:
         _add_header_counts(event.headers, found)
-    if known or any(type(count) is int for count in found.values()):
+    if known or any(count and type(count) is int for count in found.values()):
         reading = carve(body, dialect, found, route.provider in _GOOGLE)
     else:
         reading = Reading(body, found=found)
@@ -110,7 +111,8 @@ def _steps(whole: Reading, bodies: list[Json], event: Event, route: Route) -> li
     steps = [_read(body, event, route)[0] for body in bodies]
     for step in steps:
         step.is_request = False
-        step.found.setdefault("service_tier", whole.found.get("service_tier"))
+        if step.found["service_tier"] is None:
+            step.found["service_tier"] = whole.found["service_tier"]
         # A reported charge covers the whole request.
         step.charge = whole.charge and Charge(ZERO, whole.charge.unit)
     return steps
@@ -153,12 +155,12 @@ def _read_headers(empty: Reading, event: Event, route: Route) -> list[Reading]:
     headers = {
         name: value
         for name, value in (event.headers or {}).items()
-        if name in bedrock.HEADERS.tree["headers"]
+        if name in bedrock.HEADERS.tree.targets["headers"].targets
     }
     if not any(name.endswith("-count") for name in headers):
         return [empty]
     body = empty.body | {"headers": headers}
-    found: Found = {}
+    found = nothing_found()
     collect(body, ["headers"], bedrock.HEADERS.tree, found)
     found.pop(MISTYPED, None)  # headers are always text
     _add_header_counts(headers, found)
@@ -170,10 +172,9 @@ def _read_headers(empty: Reading, event: Event, route: Route) -> list[Reading]:
 
 
 def _add_header_counts(headers: Json, found: Found) -> None:
-    if cached := count_of(headers.get("fireworks-cached-prompt-tokens"), {}):
-        found.setdefault("cache_read", cached)
-    if tier := headers.get("x-amzn-bedrock-service-tier"):
-        found.setdefault("service_tier", str(tier))
+    found["cache_read"] = found["cache_read"] or count_of(headers.get("fireworks-cached-prompt-tokens"), {})
+    if found["service_tier"] is None and (tier := headers.get("x-amzn-bedrock-service-tier")):
+        found["service_tier"] = str(tier)
 
 
 def _settle_conflicts(body: Json, dialect: Dialect, found: Found, route: Route) -> None:

@@ -16,9 +16,9 @@ from aiokafka.errors import KafkaError
 from lanemeter.processors.consumer import App, Fetch
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.metrics import WorkerMetrics
-from lanemeter.processors.records import Record, plain_consumer, price_record, read_ranges
+from lanemeter.processors.records import Record, plain_consumer, price_records, read_ranges
 from lanemeter.producers.kafka import KafkaUnavailable, ensure_topic
-from lanemeter.schemas.call import Call
+from lanemeter.schemas.call import Reject
 from lanemeter.schemas.settings import KafkaSettings
 from lanemeter.sinks.errors import LedgerError
 from lanemeter.sinks.ledger import Ledger
@@ -30,7 +30,6 @@ Result = TypeVar("Result")
 
 FLUSH_EVERY = 0.3  # seconds
 _BATCH_REJECTS = 100_000
-_CALLS_HELD = 256  # as objects, before they are encoded
 _LONGEST_RETRY_WAIT = 5
 _LAST_BATCH_SECONDS = 5
 _LEAVE_SECONDS = 2
@@ -116,18 +115,14 @@ class Worker:
             self._priced[fetch.place] = fetch.end
 
     async def _price(self, records: Iterable[Record]) -> None:
-        meter = self._meter()
-        calls: list[Call] = []
-        rows = self._rows
-        for record in records:
-            calls += price_record(record, meter, rows.rejects)
-            if len(calls) >= _CALLS_HELD or len(rows.rejects) >= _BATCH_REJECTS:
-                await self._add(calls)
-                calls, rows = [], self._rows
-        await self._add(calls)
+        rejects: list[Reject] = []
+        for calls in price_records(records, self._meter(), rejects):
+            self._rows.add(calls)
+            self._rows.rejects += rejects
+            rejects.clear()
+            await self._make_room()
 
-    async def _add(self, calls: list[Call]) -> None:
-        self._rows.add(calls)
+    async def _make_room(self) -> None:
         if self._rows.size >= BATCH_BYTES or len(self._rows.rejects) >= _BATCH_REJECTS:
             self._emptied.clear()
             self._due.set()

@@ -15,14 +15,13 @@ class Keep(Enum):
     NOTHING = "content: only a list's length"
 
 
-class Shape(dict[str, "Keep | Shape"]):
+class Shape:
     """The keys of an object."""
 
-    __slots__ = ("in_list", "item_types", "unlisted")
+    __slots__ = ("in_list", "item_types", "rules", "unlisted")
 
-    def __init__(self, keys: "dict[str, Keep | Shape]", unlisted: Keep | None = None) -> None:
-        super().__init__(keys)
-        self.unlisted, self.in_list = unlisted, False
+    def __init__(self, rules: "dict[str, Keep | Shape]", unlisted: Keep | None = None) -> None:
+        self.rules, self.unlisted, self.in_list = rules, unlisted, False
         self.item_types: tuple[str, ...] = ()
 
 
@@ -85,8 +84,8 @@ _TRACE = _only(promptRouter=_only(invokedModelId=TEXT))
 _TIER = _only(type=TEXT)
 _LATENCY = _only(latency=TEXT)
 
-BODY = Shape(NUMBERS | USAGE_KEYS | _TEXT_KEYS | dict.fromkeys(("error", *BATCH_MARKS), MARK))
-BODY.update(
+BODY = Shape(NUMBERS.rules | USAGE_KEYS | _TEXT_KEYS | dict.fromkeys(("error", *BATCH_MARKS), MARK))
+BODY.rules.update(
     status=WORD,
     choices=_CHOICES,
     candidates=_CANDIDATES,

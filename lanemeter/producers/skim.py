@@ -23,6 +23,6 @@ def skim(text: bytes) -> Any:
 
 
 def _value(key: str, raw: msgspec.Raw) -> Any:
-    if BODY.get(key) is NOTHING and memoryview(raw)[0] == ord("["):
+    if BODY.rules.get(key) is NOTHING and memoryview(raw)[0] == ord("["):
         return [None] * len(_split_list(raw))
     return decode(raw)

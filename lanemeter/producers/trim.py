@@ -20,11 +20,11 @@ _FIELD_NAME = re.compile(r"\w+#|[a-z0-9][\w.:/@-]{0,127}#?")
 
 def trim_body(body: Json, shape: Shape = BODY, depth: int = 0) -> Json:
     kept: Json = {}
-    unlisted = shape.unlisted
+    rules, unlisted = shape.rules, shape.unlisted
     for key, value in body.items():
         if value is None:
             continue
-        rule = shape.get(key, unlisted)
+        rule = rules.get(key, unlisted)
         kind = type(value)
         if rule is TEXT:
             if kind is str:
@@ -34,9 +34,9 @@ def trim_body(body: Json, shape: Shape = BODY, depth: int = 0) -> Json:
                 kept[key] = value
         elif rule is NOTHING:
             if kind is list:
-                if value and key in shape:
+                if value and key in rules:
                     kept[key + LENGTH] = len(value)
-            elif kind is int and key[-1:] == LENGTH and key[:-1] in shape:
+            elif kind is int and key[-1:] == LENGTH and key[:-1] in rules:
                 kept[key] = value
         elif rule is USAGE:
             if kind is dict or kind in _NUMBER_TYPES:

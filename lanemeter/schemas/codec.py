@@ -8,7 +8,7 @@ import msgspec
 
 Json = dict[str, Any]
 
-_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)")
+_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|\\)")
 _NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
 
 
@@ -26,8 +26,10 @@ encode = ENCODER.encode
 
 def mended(text: bytes) -> bytes:
     """Make valid JSON of what lenient encoders write: half a character, NaN and Infinity."""
-    if b"NaN" in text or b"Infinity" in text:
+    if text.rfind(b"NaN") >= 0 or text.rfind(b"Infinity") >= 0:  # twice as quick as `in`
         text = _NOT_FINITE.sub(lambda token: b'"%s"' % token[1] if token[1] else token[0], text)
+    if text.rfind(rb"\ud") < 0 and text.rfind(rb"\uD") < 0:
+        return text
     return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], text)
 
 

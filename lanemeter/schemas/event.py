@@ -1,13 +1,15 @@
 """The event in its canonical form, and the one way to read it."""
 
 from datetime import UTC, datetime
+from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from lanemeter.schemas.codec import decode, exact_number, mended
+from lanemeter.schemas.codec import decode, mended
 from lanemeter.schemas.errors import BadEvent
 from lanemeter.schemas.limits import EARLIEST, LATEST, MAX_EVENT_BYTES, MAX_LABELS, MAX_TEXT
+from lanemeter.schemas.times import to_instant
 
 Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 Origin = Literal["upstream", "gateway", "cache"]
@@ -38,7 +40,12 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
     response_base64: str | None = None
 
 
-_decode_canonical = msgspec.json.Decoder(Event, float_hook=exact_number).decode
+class _AnyTime(Event):
+    time: Any = None
+
+
+_decode_canonical = msgspec.json.Decoder(Event, float_hook=Decimal).decode
+_decode_any_time = msgspec.json.Decoder(_AnyTime, float_hook=Decimal).decode
 
 
 def parse_event(line: bytes) -> Event:
@@ -46,19 +53,26 @@ def parse_event(line: bytes) -> Event:
     if len(line) > MAX_EVENT_BYTES:
         raise BadEvent(f"larger than the limit of {MAX_EVENT_BYTES // 2**20} MiB")
     try:
-        event = _decode_canonical(line)
-        time = event.time
-        if time is None or (time.tzinfo is UTC and EARLIEST <= time < LATEST):
-            return event
-    except (ValueError, RecursionError):
-        pass
-    return to_event(parse_json(line))
+        try:
+            event = _decode_canonical(line)
+            time = event.time
+            if time is None or (time.tzinfo is UTC and EARLIEST <= time < LATEST):
+                return event
+        except msgspec.ValidationError:
+            event = Event(*msgspec.structs.astuple(_decode_any_time(line)))
+        event.time = to_instant(event.time)
+        return event
+    except (ValueError, InvalidOperation, RecursionError):
+        return to_event(parse_json(line))
 
 
 def parse_json(line: bytes) -> Any:
     """Read one JSON value, or raise BadEvent."""
     try:
-        return decode(mended(line).decode("utf-8-sig"))
+        try:
+            return decode(line)
+        except ValueError:
+            return decode(mended(line).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise BadEvent("not UTF-8 text: save it as UTF-8") from None
     except RecursionError:

@@ -15,6 +15,8 @@ from lanemeter.schemas.times import to_instant
 
 
 def _as_text(value: object) -> object:
+    if type(value) is str:
+        return value
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float | Decimal) else value

@@ -10,6 +10,8 @@ from lanemeter.schemas.limits import EARLIEST, LATEST
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+_NUMERIC = (int, float, Decimal)
+_MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _UTC_NAME = re.compile(r" ?(UTC|GMT|Z)$")
 
@@ -18,7 +20,7 @@ def to_instant(value: object) -> datetime:
     """Read RFC 3339, its common variants, or a Unix time. Raises ValueError with the cause."""
     if isinstance(value, str):
         value = _from_text(value.strip())
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+    if isinstance(value, _NUMERIC) and not isinstance(value, bool):
         value = _from_unix(value)
     if not isinstance(value, datetime):
         raise ValueError("must be RFC 3339 (2026-12-01T05:00:00Z) or Unix seconds or milliseconds")
@@ -53,5 +55,5 @@ def _from_unix(number: float | Decimal) -> datetime:
     for per_second in (1, 10**3, 10**6, 10**9):
         if 0 <= number < 10**10 * per_second:
             exact = Decimal(str(number)) if isinstance(number, float) else number
-            return EPOCH + timedelta(microseconds=int((exact * 10**6 + per_second // 2) // per_second))
+            return EPOCH + _MICROSECOND * int((exact * 10**6 + per_second // 2) // per_second)
     return EPOCH

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from lanemeter.processors.chunks import Chunk, chunks
-from lanemeter.processors.intake import Intake, price_events
+from lanemeter.processors.intake import Intake
 from lanemeter.processors.meter import Meter
 from lanemeter.schemas.codec import encode, parse
 from lanemeter.schemas.errors import LanemeterError
@@ -73,13 +73,14 @@ class Collector:
     def _rows(self, cut: Callable[[bytes], Iterable[Chunk]], body: bytes) -> Rows:
         rows = Rows()
         for chunk in cut(body):
-            events = [(event, text or b"") for event, text in _INTAKE.events(chunk, rows.rejects)]
-            if len(rows.rejects) > _MOST_REJECTS:
-                raise LanemeterError(f"more than {_MOST_REJECTS:,} lines are not events, so none was stored")
-            if self._meter is None:
-                rows.add_lines([text for _, text in events])
-            else:
-                rows.add(price_events(events, self._meter(), datetime.now(UTC)))
+            for batch in _INTAKE.batches(chunk, rows.rejects):
+                if len(rows.rejects) > _MOST_REJECTS:
+                    many = f"more than {_MOST_REJECTS:,} lines are not events"
+                    raise LanemeterError(f"{many}, so none was stored")
+                if self._meter is None:
+                    rows.add_lines(batch.texts)
+                else:
+                    rows.add(batch.calls(self._meter(), datetime.now(UTC)))
         return rows
 
     async def _deliver(self, rows: Rows, request: Request) -> None:

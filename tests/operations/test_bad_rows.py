@@ -47,7 +47,8 @@ def test_a_line_that_our_decoder_fails_on_is_rejected_without_being_quoted(monke
 
     monkeypatch.setattr(records, "parse_event", failing)
     rejects = []
-    assert records.price_record(records.Record("t", 0, 0, 0, (), event("a")), Meter(Config()), rejects) == []
+    record = records.Record("t", 0, 0, 0, (), event("a"))
+    assert not any(records.price_records([record], Meter(Config()), rejects))
     assert [reject.reason for reject in rejects] == ["lanemeter failed on it: OverflowError"]
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.records import Record, price_record
+from lanemeter.processors.records import Record, price_records
 from lanemeter.schemas.config import Config
 from lanemeter.sinks import rollups, writer
 from lanemeter.sinks.erasure import blank_stored, hash_of
@@ -20,7 +20,10 @@ ALICE = "alice@example.com"
 
 def rows_of(*events):
     rows = Rows()
-    rows.add(price_record(Record("t", 0, 0, 1.8e9, (), b"\n".join(events)), Meter(Config()), rows.rejects))
+    for calls in price_records(
+        [Record("t", 0, 0, 1.8e9, (), b"\n".join(events))], Meter(Config()), rows.rejects
+    ):
+        rows.add(calls)
     assert not rows.rejects
     return rows
 

@@ -14,5 +14,6 @@ _USAGE = {
 COHERE = Dialect(
     "cohere",
     under("usage", _USAGE) | under("meta", _USAGE),
-    adjust=lambda _, found: found.update(prompt=found.get("prompt", 0) + found.get("input_image", 0)),
+    prompt_is_optional=True,
+    adjust=lambda _, found: found.update(prompt=found["prompt"] + found.get("input_image", 0)),
 )

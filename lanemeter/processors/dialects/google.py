@@ -37,7 +37,7 @@ _SNAKE_CASE = {re.sub("([A-Z])", r"_\1", path).lower(): target for path, target 
 
 def _add_tools(body: Json, found: Found) -> None:
     if "tool_prompt" in found:
-        found["prompt"] = found.get("prompt", 0) + found["tool_prompt"]
+        found["prompt"] += found["tool_prompt"]
     candidates = body.get("candidates")
     for candidate in candidates if type(candidates) is list else ():
         if type(candidate) is dict and (

@@ -5,8 +5,7 @@ from lanemeter.processors.dialects.spellings import Dialect, ignored, under
 OLLAMA = Dialect(
     "ollama",
     {"prompt_eval_count": "prompt", "prompt_eval_cached_count": "cache_read", "eval_count": "output"},
-    # A prompt that was cached whole has no count.
-    adjust=lambda _, found: found.update(prompt=found.get("prompt", 0)),
+    prompt_is_optional=True,  # one that was cached whole has no count
 )
 
 _TIMINGS = {

@@ -58,9 +58,9 @@ PREFIXES = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "anthropic.usage.
 
 def _include_cache(body: Json, found: Found) -> None:
     """Input ought to include the cache. Some emitters pass on Anthropic's count, which does not."""
-    cached = found.get("cache_read", 0) + found.get("cache_write", 0)
-    if cached > found.get("prompt", 0):
-        found["prompt"] = found.get("prompt", 0) + cached
+    cached = found["cache_read"] + found["cache_write"]
+    if cached > found["prompt"]:
+        found["prompt"] += cached
         found[MISTYPED] = True
 
 

@@ -7,7 +7,7 @@ from lanemeter.schemas.codec import Json
 
 def _add_citations(body: Json, found: Found) -> None:
     if "output_citation" in found:
-        found["output"] = found.get("output", 0) + found["output_citation"]
+        found["output"] += found["output_citation"]
 
 
 PERPLEXITY = Dialect(

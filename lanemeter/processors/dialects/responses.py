@@ -33,7 +33,7 @@ _HOSTED = {
 def _add_unstated(body: Json, found: Found) -> None:
     if "output" in body:
         _add_hosted_tools(body, found)
-    elif "output#" not in body and "output" in found and _is_all_image(body):
+    elif "output#" not in body and found["output"] and _is_all_image(body):
         found["output_image"] = found["output"]
 
 

@@ -16,14 +16,23 @@ OTHER_TERMS = "other terms"  # pairs of a name and a value
 UNKNOWN, CONFLICTS, UNREADABLE, MISTYPED = "unknown fields", "conflicts", "unreadable", "mistyped"
 Found = dict[str, Any]
 
+# Most readings have only these keys, so the number of keys tells whether there is more to see to.
+_COUNTS = ("prompt", "output", "reasoning", "cache_read", "cache_write", "cache_write_5m", "total")
+_BLANK: Found = dict.fromkeys(_COUNTS, 0) | {"service_tier": None}
+USUAL_KEYS = len(_BLANK)
+nothing_found = _BLANK.copy
+
 _AMOUNT_KEYS = frozenset({"tokenCount", "token_count", "tokens", "inputTokens", "count"})
 _MAX_UNKNOWN = 32
+_ZERO = 0  # Python has one, and `is` tells it from False and 0.0
 
 
-class Branch(dict[str, Any]):
+@dataclass(slots=True)
+class Branch:
     """The known keys of one object. Each leads to a count's name, a Branch or a _Special."""
 
-    path = ""
+    path: str = ""
+    targets: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Dialect:
     cache_outside: bool = False  # cached tokens are not part of `prompt`
     reasoning_outside: bool = False  # reasoning is not part of `output`
     total_is_reliable: bool = True  # so that it may overrule the two above
+    prompt_is_optional: bool = False  # output with no prompt is no sign of a lost count
     # Adds the counts that no single field holds.
     adjust: Callable[[Json, Found], None] | None = None
     # The further bodies that are billed with this one.
@@ -58,11 +68,10 @@ class Dialect:
             branch = self.tree
             *parents, leaf = steps(path)
             for key in parents:
-                if type(branch.get(key)) is not Branch:
-                    branch[key] = Branch()
-                    branch[key].path = f"{branch.path}{key}."
-                branch = branch[key]
-            branch[leaf] = _SPECIAL.get(target, target)
+                if type(branch.targets.get(key)) is not Branch:
+                    branch.targets[key] = Branch(f"{branch.path}{key}.")
+                branch = branch.targets[key]
+            branch.targets[leaf] = _SPECIAL.get(target, target)
 
     def with_spellings(self, extra: Mapping[str, str]) -> "Dialect":
         """A copy in which these spellings come first."""
@@ -84,25 +93,27 @@ def ignored(paths: str) -> dict[str, str]:
 
 def collect(source: Json, keys: Iterable[str], branch: Branch, found: Found) -> None:
     """Gather the non-zero counts of an object. A zero or a null never hides another spelling."""
+    targets = branch.targets
     for key in keys:
-        value = source[key]
-        kind = type(value)
-        if kind is int:
-            if value:
-                target = branch.get(key)
-                if type(target) is str and 0 < value <= MAX_COUNT and target not in found:
-                    found[target] = value
-                elif target is not _IGNORED:
-                    _note(value, target, branch.path + key, found)
-        elif value is not None:
-            target = branch.get(key)
-            if type(target) is Branch and (kind is dict or kind is list):
-                inner = value if kind is dict else _by_label(value, found)
+        value = source.get(key)
+        if value is _ZERO or value is None:
+            continue
+        target = targets.get(key)
+        if type(target) is str:
+            if type(value) is int and value > 0 and value <= MAX_COUNT and not found.get(target):
+                found[target] = value
+                continue
+        elif type(target) is Branch:
+            inner = _by_label(value, found) if type(value) is list else value
+            if type(inner) is dict:
                 collect(inner, inner, target, found)
-            elif target is _TIER and kind is str:
-                found["service_tier"] = value
-            elif target is not _IGNORED:
-                _note(value, target, branch.path + key, found)
+                continue
+        elif target is _IGNORED:
+            continue
+        elif target is _TIER and type(value) is str:
+            found["service_tier"] = value
+            continue
+        _note(value, target, branch.path + key, found)
 
 
 def _note(value: Any, target: Any, path: str, found: Found) -> None:
@@ -116,7 +127,9 @@ def _note(value: Any, target: Any, path: str, found: Found) -> None:
     else:
         name = target if type(target) is str else target.target
         count = count_of(value, found, scale=1000 if name == "audio_time" else 1)
-        if count and found.setdefault(name, count) != count:
+        if count and not found.get(name):
+            found[name] = count
+        elif count and found[name] != count:
             found.setdefault(CONFLICTS, set()).add(name)
 
 

@@ -16,12 +16,13 @@ _multiply = EXACT.multiply
 
 @dataclass(slots=True)
 class Tariff:
-    """The card's rates for one set of used lanes, as whole numbers over one divisor."""
+    """The card's rates for one set of used lanes, as whole numbers of `unit` over one divisor."""
 
     rates: dict[str, Decimal]
     main: tuple[int, ...]
     finer: tuple[tuple[str, int], ...]  # what a unit of each finer lane costs beyond its main lane's rate
     divisor: int
+    unit: Decimal  # as large as the rates allow, because small numbers are quicker
     unpriced: frozenset[str]  # lanes that have no rate, and make the cost partial if they are used
     text: str  # for the ledger's `rates` column
 
@@ -44,23 +45,22 @@ class Card:
 
     def billed(self, finer: dict[str, int], is_request: bool) -> dict[str, int]:
         """The finer lanes as they are billed: with the request fee, minimums and caps."""
-        raised = {lane: max(used, self.entry.at_least.get(lane, 0)) for lane, used in finer.items()}
-        billed = {lane: min(used, self.entry.at_most.get(lane, used)) for lane, used in raised.items()}
-        return billed | {"request": 1} if is_request and "request" in self.own_rates else billed
+        billed = {}
+        for lane, used in finer.items():
+            raised = max(used, self.entry.at_least.get(lane, 0))
+            billed[lane] = min(raised, self.entry.at_most.get(lane, raised))
+        if is_request and "request" in self.own_rates:
+            billed["request"] = 1
+        return billed
 
     def cost(
         self, uncached: int, read: int, write: int, output: int, reasoning: int, finer: dict[str, int]
     ) -> tuple[Decimal | None, bool, str]:
         """The cost, whether it is partial, and the rates used. None when no used lane has a rate."""
         tariff = self.tariff(tuple(finer)) if finer else self._usual
-        main = tariff.main
-        units = (
-            uncached * main[0]
-            + read * main[1]
-            + write * main[2]
-            + (output - reasoning) * main[3]
-            + reasoning * main[4]
-        )
+        per_input, per_read, per_write, per_output, per_reasoning = tariff.main
+        units = uncached * per_input + read * per_read + write * per_write
+        units += (output - reasoning) * per_output + reasoning * per_reasoning
         for lane, extra in tariff.finer:
             units += finer[lane] * extra
         partial = False
@@ -72,7 +72,7 @@ class Card:
                 return None, False, ""
         if tariff.divisor != 1:
             units = round(Fraction(units, tariff.divisor))  # half-even
-        return _multiply(units, ATTO), partial, tariff.text
+        return _multiply(units, tariff.unit), partial, tariff.text
 
     def tariff(self, finer: tuple[str, ...]) -> Tariff:
         if finer not in self._tariffs:
@@ -102,6 +102,9 @@ class Card:
         exact = {lane: Fraction(rates.get(lane, 0)) * 10**PLACES / LANES[lane].per for lane in lanes}
         divisor = lcm(*(rate.denominator for rate in exact.values()))
         whole = {lane: int(rate * divisor) for lane, rate in exact.items()}
+        zeros = 0
+        while divisor == 1 and zeros < PLACES and not any(rate % 10 for rate in whole.values()):
+            whole, zeros = {lane: rate // 10 for lane, rate in whole.items()}, zeros + 1
         borrowed = [lane for lane in lanes if lane in rates and lane not in self.own_rates]
         lacks = [lane for lane in borrowed if lane.startswith("cache_")] + list(self._notes)
         text = {lane: plain(rate) for lane, rate in rates.items()} | ({"lacks": lacks} if lacks else {})
@@ -110,6 +113,7 @@ class Card:
             tuple(whole[lane] for lane in MAIN_LANES),
             tuple((lane, whole[lane] - whole.get(LANES[lane].within or "", 0)) for lane in finer),
             divisor,
+            ATTO.scaleb(zeros, EXACT),
             frozenset(unpriced),
             encode(text).decode(),
         )

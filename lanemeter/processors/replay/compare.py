@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lanemeter.processors.meter import Meter
-from lanemeter.processors.records import Record, price_record
+from lanemeter.processors.records import Record, price_records
 from lanemeter.processors.replay.differences import Differences
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
@@ -51,8 +51,8 @@ class Comparison:
         """The topic says which calls. For one that the ledger has, its first copy is the stored event."""
         fresh: dict[Key, Call] = {}
         with Ledger(self.address, self.database) as ledger:
-            for record in records:
-                for call in price_record(record, self.meter, []):
+            for calls in price_records(records, self.meter, []):
+                for call in calls:
                     fresh.setdefault((call.key_time, call.id), call)
             stored = calls_at(ledger, fresh)
         changed, missing = [], []
