@@ -12,6 +12,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from lanemeter.processors.stages import BATCH_EVENTS
 from lanemeter.schemas.codec import parse
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.schemas.limits import MAX_EVENT_BYTES
@@ -31,8 +32,21 @@ class Chunk(NamedTuple):
     lines: bytes
     unit: str = "line"
 
-    def place(self, number: int) -> str:
-        return f"{self.source} {self.unit} {number}".lstrip()
+    def pieces(self) -> Iterator["Piece"]:
+        lines = self.lines.split(b"\n")
+        for first in range(0, len(lines), BATCH_EVENTS):
+            yield Piece(self, first, lines[first : first + BATCH_EVENTS])
+
+
+class Piece(NamedTuple):
+    """As many lines of a chunk as are read together."""
+
+    chunk: Chunk
+    first: int
+    lines: list[bytes]
+
+    def place(self, index: int) -> str:
+        return f"{self.chunk.source} {self.chunk.unit} {self.chunk.numbers[self.first + index]}".lstrip()
 
 
 def files_in(paths: Sequence[Path]) -> list[Path]:

@@ -58,10 +58,12 @@ class Digest:
         """The file's number, the rows, and the events that are yet to be numbered."""
         rows = Rows()
         unnumbered = []
-        for batch in self.intake.batches(task[1], rows.rejects):
+        for piece in task[1].pieces():
+            batch = self.intake.batch(piece, rows.rejects)
             if batch.unnumbered:
                 unnumbered.append(batch.take_unnumbered())
             self.add(batch, rows)
+            del batch  # so that the next one gets its memory, which is still in the CPU's cache
         return task[0], rows, unnumbered
 
     def add(self, batch: Batch, rows: Rows) -> None:
@@ -92,5 +94,6 @@ def priced(files: Files, digest: Digest, rows: Rows) -> Iterator[list[Call]]:
     """The calls of the files, in order. Rejects are added to `rows`."""
     with closing(Repeats()) as repeats:
         for file, chunk in files.chunks():
-            for batch in digest.intake.batches(chunk, rows.rejects):
+            for piece in chunk.pieces():
+                batch = digest.intake.batch(piece, rows.rejects)
                 yield repeats.numbered(file, batch).calls(digest.meter, digest.arrived)

@@ -1,17 +1,17 @@
 """From the lines of a file or a request to trimmed events that have an identity, and on to calls."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Raw
 
-from lanemeter.processors.chunks import Chunk
+from lanemeter.processors.chunks import Piece
 from lanemeter.processors.identity import has_response_id, line_digest, time_of
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.salvage import reason_to_reject, trim_or_drop
-from lanemeter.processors.stages import BATCH_EVENTS, alike_together, stage
+from lanemeter.processors.stages import alike_together, stage
 from lanemeter.producers.events import encode_event
 from lanemeter.schemas.call import Call, Reject
 from lanemeter.schemas.errors import BadEvent
@@ -74,29 +74,26 @@ class Intake:
     tenant: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
 
-    def batches(self, chunk: Chunk, rejects: list[Reject]) -> Iterator[Batch]:
-        lines = chunk.lines.split(b"\n")
-        for first in range(0, len(lines), BATCH_EVENTS):
-            failures: dict[int, Exception] = {}
-            events = stage(parse_event, enumerate(lines[first : first + BATCH_EVENTS], first), failures)
-            stage(trim_or_drop, alike_together(events.items()), failures)
-            if self.tenant or self.labels:
-                stage(self._attribute, events.items(), failures)
-            nameless = [(place, lines[place]) for place, event in events.items() if not event.id]
-            digests = stage(self._id_of, nameless, failures)
-            for place, digest in digests.items():
-                events[place].id = digest
-            texts = stage(encode_event, events.items(), failures)
-            for place in sorted(failures):
-                events.pop(place, None)
-                if lines[place].strip():
-                    where = chunk.place(chunk.numbers[place])
-                    rejects.append(Reject(where, len(lines[place]), reason_to_reject(failures[place])))
-            batch = Batch(list(events.values()), list(texts.values()))
-            if digests:
-                hashed = ((index, events[place]) for index, place in enumerate(events) if place in digests)
-                batch.unnumbered = [index for index, event in hashed if not has_response_id(event)]
-            yield batch
+    def batch(self, piece: Piece, rejects: list[Reject]) -> Batch:
+        failures: dict[int, Exception] = {}
+        events = stage(parse_event, enumerate(piece.lines), failures)
+        stage(trim_or_drop, alike_together(events.items()), failures)
+        if self.tenant or self.labels:
+            stage(self._attribute, events.items(), failures)
+        nameless = [(place, piece.lines[place]) for place, event in events.items() if not event.id]
+        digests = stage(self._id_of, nameless, failures)
+        for place, digest in digests.items():
+            events[place].id = digest
+        texts = stage(encode_event, events.items(), failures)
+        for place in sorted(failures):
+            events.pop(place, None)
+            if (line := piece.lines[place]).strip():
+                rejects.append(Reject(piece.place(place), len(line), reason_to_reject(failures[place])))
+        hashed = [index for index, place in enumerate(events) if place in digests] if digests else []
+        kept = list(events.values())
+        return Batch(
+            kept, list(texts.values()), [index for index in hashed if not has_response_id(kept[index])]
+        )
 
     def _attribute(self, event: Event) -> None:
         event.tenant = event.tenant or self.tenant

@@ -13,7 +13,7 @@ from lanemeter.schemas.event import Event
 Before = TypeVar("Before")
 After = TypeVar("After")
 
-BATCH_EVENTS = 400  # more would not stay in the CPU's cache
+BATCH_EVENTS = 200  # more would not stay in the CPU's cache
 
 
 def alike_together(events: Iterable[tuple[int, Event]]) -> Iterable[tuple[int, Event]]:

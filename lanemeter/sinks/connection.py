@@ -19,6 +19,7 @@ SETTINGS = {
     "do_not_merge_across_partitions_select_final": 1,  # a call's versions share a partition
     "max_partitions_per_insert_block": 0,  # one batch may span any number of months
     "input_format_parallel_parsing": 0,  # costs more than it saves on blocks of our size
+    "optimize_on_insert": 0,  # FINAL and merges drop a batch's own repeats just as well
     "async_insert": 0,
     "max_query_size": 2**27,  # replay looks up many calls at once
 }

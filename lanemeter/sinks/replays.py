@@ -12,7 +12,7 @@ from lanemeter.schemas.codec import ENCODER, Json, encode
 from lanemeter.schemas.errors import LanemeterError
 from lanemeter.sinks.lease import Lease
 from lanemeter.sinks.ledger import Ledger
-from lanemeter.sinks.rows import CALL_COLUMNS, Rows
+from lanemeter.sinks.rows import Rows
 from lanemeter.sinks.stored import FLAT_MEMORY, Key, calls_at, whole_lines
 
 _FIRST_CORRECTION = 2**63  # above the version of any live row
@@ -21,8 +21,10 @@ _FIRST_CORRECTION = 2**63  # above the version of any live row
 _STATED = ("id", "key_time", "time", "route", "gateway", "user", "labels", "run_id", "parent_run_id", "event")
 _DERIVED = [field for field in msgspec.structs.fields(Call) if field.name not in _STATED]
 derived_of = attrgetter(*(field.name for field in _DERIVED))
+_stated_of = attrgetter(*_STATED)
 Derived = msgspec.defstruct("Derived", [(field.name, field.type) for field in _DERIVED], gc=False)
 
+_VERSION_COLUMNS = (*_STATED, *(field.name for field in _DERIVED), "version")
 _CHANGE_COLUMNS = ("run", "key_time", "id", "time", "route", "before", "after")
 _encode_derived = msgspec.json.Encoder(decimal_format="string").encode
 _decode_derived = msgspec.json.Decoder(Derived).decode
@@ -46,10 +48,11 @@ class Changes:
         """Each pair is a stored call, and one that has the derived columns which it should have."""
         history, versions = [], []
         for before, after in pairs:
-            old, new = Derived(*derived_of(before)), Derived(*derived_of(after))
+            derived = derived_of(after)
+            old, new = Derived(*derived_of(before)), Derived(*derived)
             sides = (msgspec.Raw(_encode_derived(old)), msgspec.Raw(_encode_derived(new)))
             history.append((run, before.key_time, before.id, before.time, before.route, *sides))
-            versions.append((*msgspec.structs.astuple(_with(before, new)), _FIRST_CORRECTION + run))
+            versions.append((*_stated_of(before), *derived, _FIRST_CORRECTION + run))
         if pairs:
             self.history.append(ENCODER.encode_lines(history))
             self.versions.append(ENCODER.encode_lines(versions))
@@ -112,7 +115,7 @@ class Run:
 
 def _write_versions(ledger: Ledger, changes: Changes) -> None:
     if changes.count:
-        ledger.connection.insert("call_versions", (*CALL_COLUMNS, "version"), b"".join(changes.versions))
+        ledger.connection.insert("call_versions", _VERSION_COLUMNS, b"".join(changes.versions))
 
 
 def _finish_last_write(ledger: Ledger, run: int) -> None:
@@ -136,7 +139,7 @@ def _differing(
             (line.key_time, line.id): _decode_derived(line.side)
             for line in msgspec.json.Decoder(_SavedSide).decode_lines(block)
         }
-        pairs = ((call, _with(call, saved[key])) for key, call in calls_at(ledger, saved).items())
+        pairs = ((call, _with(call, saved[call.key_time, call.id])) for call in calls_at(ledger, saved))
         yield len(saved), [(now, then) for now, then in pairs if now != then]
 
 

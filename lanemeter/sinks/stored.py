@@ -19,7 +19,7 @@ BLOCK_BYTES = 2 * 2**20
 
 # One array a row is half the text of an object, and JSONEachRow is a format that chDB streams.
 _SELECT = f"SELECT tuple({', '.join(CALL_COLUMNS)}) AS call FROM stored_calls"
-FLAT_MEMORY = "SETTINGS max_block_size = 4096, max_threads = 1"
+FLAT_MEMORY = "SETTINGS max_block_size = 4096, max_threads = 1, output_format_parallel_formatting = 0"
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -94,18 +94,19 @@ def whole_lines(ledger: Ledger, sql: str, **parameters: Any) -> Iterator[bytes]:
         yield bytes(pending)
 
 
-def calls_at(ledger: Ledger, keys: Collection[Key]) -> dict[Key, Call]:
+def calls_at(ledger: Ledger, keys: Collection[Key]) -> list[Call]:
     if not keys:
-        return {}
+        return []
     # A server limits the size of a parameter. As base64 in the query, an id still cannot become SQL.
     packed = b64encode(encode(list(keys))).decode()
-    pairs = f"JSONExtract(base64Decode('{packed}'), 'Array(Tuple(String, String))')"
+    # As a constant, the array would be copied at each step of planning.
+    pairs = f"JSONExtract(base64Decode(materialize('{packed}')), 'Array(Tuple(String, String))')"
     wanted = (
         f"SELECT parseDateTime64BestEffort(pair.1, 6, 'UTC'), pair.2 FROM (SELECT arrayJoin({pairs}) AS pair)"
     )
     table = _SELECT.replace("stored_calls", "call_versions FINAL")
     block = ledger.raw(f"{table} WHERE (key_time, id) IN ({wanted}) {FLAT_MEMORY}", "JSONEachRow")
-    return {(call.key_time, call.id): call for call in decode_calls(block)}
+    return decode_calls(block)
 
 
 def calls_with_id(ledger: Ledger, call_id: str) -> list[Call]:

@@ -73,7 +73,8 @@ class Collector:
     def _rows(self, cut: Callable[[bytes], Iterable[Chunk]], body: bytes) -> Rows:
         rows = Rows()
         for chunk in cut(body):
-            for batch in _INTAKE.batches(chunk, rows.rejects):
+            for piece in chunk.pieces():
+                batch = _INTAKE.batch(piece, rows.rejects)
                 if len(rows.rejects) > _MOST_REJECTS:
                     many = f"more than {_MOST_REJECTS:,} lines are not events"
                     raise LanemeterError(f"{many}, so none was stored")

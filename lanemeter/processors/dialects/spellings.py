@@ -27,7 +27,7 @@ _MAX_UNKNOWN = 32
 _ZERO = 0  # Python has one, and `is` tells it from False and 0.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Branch:
     """The known keys of one object. Each leads to a count's name, a Branch or a _Special."""
 
@@ -35,7 +35,7 @@ class Branch:
     targets: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Special:
     """A key that is not a plain count."""
 
@@ -93,27 +93,26 @@ def ignored(paths: str) -> dict[str, str]:
 
 def collect(source: Json, keys: Iterable[str], branch: Branch, found: Found) -> None:
     """Gather the non-zero counts of an object. A zero or a null never hides another spelling."""
-    targets = branch.targets
     for key in keys:
         value = source.get(key)
         if value is _ZERO or value is None:
             continue
-        target = targets.get(key)
-        if type(target) is str:
-            if type(value) is int and value > 0 and value <= MAX_COUNT and not found.get(target):
+        target = branch.targets.get(key)
+        if type(value) is int:
+            if target in _BLANK and value > 0 and value <= MAX_COUNT and not found[target]:
                 found[target] = value
                 continue
         elif type(target) is Branch:
-            inner = _by_label(value, found) if type(value) is list else value
-            if type(inner) is dict:
-                collect(inner, inner, target, found)
+            if type(value) is list:
+                value = _by_label(value, found)
+            if type(value) is dict:
+                collect(value, value, target, found)
                 continue
-        elif target is _IGNORED:
-            continue
         elif target is _TIER and type(value) is str:
             found["service_tier"] = value
             continue
-        _note(value, target, branch.path + key, found)
+        if target is not _IGNORED:
+            _note(value, target, branch.path + key, found)
 
 
 def _note(value: Any, target: Any, path: str, found: Found) -> None:

@@ -3,10 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO
+from itertools import islice
 
 from lanemeter.processors.meter import Meter
 from lanemeter.processors.records import Record, price_records
 from lanemeter.processors.replay.differences import Differences
+from lanemeter.processors.stages import BATCH_EVENTS
 from lanemeter.schemas.call import Call
 from lanemeter.schemas.config import Config
 from lanemeter.schemas.event import parse_event
@@ -43,36 +46,48 @@ class Comparison:
         return Meter(self.config)
 
     def of_stored(self, block: bytes) -> Outcome:
-        stored = decode_calls(block)
-        pairs = ((call, self._again(call)) for call in stored)
-        return self._outcome(len(stored), [(a, b) for a, b in pairs if derived_of(a) != derived_of(b)], [])
+        lines = BytesIO(block)
+        read, changed = 0, []
+        while stored := decode_calls(b"".join(islice(lines, BATCH_EVENTS))):
+            read += len(stored)
+            changed += self._changed(stored)
+        return self._outcome(read, changed, [])
 
     def of_records(self, records: list[Record], seen: Collection[Key] = ()) -> Outcome:
         """The topic says which calls. For one that the ledger has, its first copy is the stored event."""
         fresh: dict[Key, Call] = {}
+        for calls in price_records(records, self.meter, []):
+            for call in calls:
+                fresh.setdefault((call.key_time, call.id), call)
+        read = len(fresh)
+        for key in seen:
+            del fresh[key]
         with Ledger(self.address, self.database) as ledger:
-            for calls in price_records(records, self.meter, []):
-                for call in calls:
-                    fresh.setdefault((call.key_time, call.id), call)
             stored = calls_at(ledger, fresh)
-        changed, missing = [], []
-        for key, call in fresh.items():
-            before = stored.get(key)
-            if key in seen or not self.selection.includes(before or call):
-                continue
-            if before is None:
-                missing.append(call)
-                continue
-            if before.time != call.time or before.event.encode() != bytes(call.event):
-                call = self._again(before)
-            if derived_of(before) != derived_of(call):
-                changed.append((before, call))
-        outcome = self._outcome(len(fresh), changed, missing)
+        changed, other_copies = [], []
+        for before in stored:
+            call = fresh.pop((before.key_time, before.id))
+            call.event = str(call.event, "utf-8", "replace")
+            if before != call and self.selection.includes(before):
+                if (before.time, before.event) != (call.time, call.event):
+                    other_copies.append(before)
+                elif derived_of(before) != derived_of(call):
+                    changed.append((before, call))
+        changed += self._changed(other_copies)
+        missing = list(filter(self.selection.includes, fresh.values()))
+        outcome = self._outcome(read, changed, missing)
         outcome.keys = [(call.key_time, call.id) for call in (*missing, *(before for before, _ in changed))]
         return outcome
 
-    def _again(self, stored: Call) -> Call:
-        return self.meter.price(parse_event(stored.event.encode()), stored.time)
+    def _changed(self, stored: list[Call]) -> list[tuple[Call, Call]]:
+        """Each call that its stored event would now price otherwise, with how."""
+        events = [parse_event(call.event.encode()) for call in stored]
+        changed = []
+        for before, after in zip(stored, self.meter.price_all(events, [c.time for c in stored]), strict=True):
+            after.event = before.event
+            if before != after and derived_of(before) != derived_of(after):  # the first is quicker
+                changed.append((before, after))
+        return changed
 
     def _outcome(self, read: int, changed: list[tuple[Call, Call]], missing: list[Call]) -> Outcome:
         allowed = (
