@@ -60,6 +60,7 @@ SELECT
         '","usage":{"prompt_tokens":', toString(fresh + cached + written),
         ',"completion_tokens":', toString(answer), '}}}')
 FROM numbers({first:UInt64}, {size:UInt64})
+SETTINGS optimize_on_insert = 1 -- as if merges had made these parts, which spares FINAL most of its work
 """
 _KOLKATA = ZoneInfo("Asia/Kolkata")
 QUESTIONS = {

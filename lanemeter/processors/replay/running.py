@@ -18,7 +18,7 @@ from lanemeter.sinks.stored import Key, call_blocks
 
 Progress = Callable[[int], None]
 
-_WRITE_EVERY = 20_000  # calls
+_WRITE_EVERY = 10_000  # calls, which with their history are about as many bytes as any other insert
 
 
 def from_ledger(ledger: Ledger, comparison: Comparison, advance: Progress) -> Iterator[Outcome]:

@@ -57,7 +57,9 @@ ORDER BY (key_time, id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     min_bytes_for_wide_part = 100000000, deduplicate_merge_projection_mode = 'rebuild',
     -- A merge holds a block of each part, and compresses every event again: keep blocks small and merges few.
-    index_granularity_bytes = 2097152, merge_max_block_size_bytes = 2097152, merge_selector_base = 12;
+    index_granularity_bytes = 2097152, merge_max_block_size_bytes = 2097152, merge_selector_base = 12,
+    -- One column at a time takes a fifth of the memory.
+    vertical_merge_algorithm_min_rows_to_activate = 1;
 
 -- The version of each call that counts, excluded calls too.
 -- In the first half `time` is the sort key, so that a condition on it skips the other months.
@@ -379,7 +381,9 @@ CREATE TABLE IF NOT EXISTS call_changes
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run, key_time, id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    min_bytes_for_wide_part = 100000000,
+    index_granularity_bytes = 1048576, merge_max_block_size_bytes = 1048576, merge_selector_base = 12;
 
 CREATE VIEW IF NOT EXISTS corrections AS
 SELECT
