@@ -1,6 +1,7 @@
 """Sums of calls. Currencies stay apart, and what is not priced stays in sight."""
 
 from collections.abc import Iterable
+from copy import copy
 from decimal import Decimal
 
 import msgspec
@@ -48,8 +49,16 @@ class Line(msgspec.Struct, gc=False):
         if other.cost is not None:
             self.cost = EXACT.add(self.cost or 0, other.cost)
             self.list_cost = EXACT.add(self.list_cost, other.list_cost)
-        for name in (*COUNTS, *TOKENS, "quantity"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.calls += other.calls
+        self.unpriced += other.unpriced
+        self.partial += other.partial
+        self.failed += other.failed
+        self.uncached_input_tokens += other.uncached_input_tokens
+        self.cache_read_tokens += other.cache_read_tokens
+        self.cache_write_tokens += other.cache_write_tokens
+        self.output_tokens += other.output_tokens
+        self.reasoning_tokens += other.reasoning_tokens
+        self.quantity += other.quantity
 
 
 def merged(lines: Iterable[Line]) -> list[Line]:
@@ -57,9 +66,10 @@ def merged(lines: Iterable[Line]) -> list[Line]:
     groups: dict[tuple[str, ...], dict[str, Line]] = {}
     for line in lines:
         group = groups.setdefault(line.keys, {})
-        if line.currency not in group:
-            group[line.currency] = Line(line.keys, line.currency)
-        group[line.currency].add(line)
+        if line.currency in group:
+            group[line.currency].add(line)
+        else:
+            group[line.currency] = copy(line)
     for group in groups.values():
         if len(group) > 1 and "" in group and not group[""].cost:
             rest = group.pop("")

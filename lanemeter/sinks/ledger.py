@@ -106,6 +106,11 @@ class Ledger:
 
     def select(self, sql: str, **parameters: Any) -> list[Json]:
         """Rows by column name, with money as Decimal and times as datetime in UTC."""
+        names, rows = self.table(sql, **parameters)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def table(self, sql: str, **parameters: Any) -> tuple[list[str], list[list[Any]]]:
+        """The names of the columns, and the rows of `select` as lists."""
         names, types, *rows = map(
             decode, self.raw(sql, "JSONCompactEachRowWithNamesAndTypes", **parameters).splitlines()
         )
@@ -114,7 +119,7 @@ class Ledger:
             if read := next((read for name, read in _READERS.items() if kind.startswith(name)), None):
                 for row in rows:
                     row[index] = None if row[index] is None else read(row[index])
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        return names, rows
 
     def value(self, sql: str, **parameters: Any) -> Any:
         """The first column of the first row, or None."""

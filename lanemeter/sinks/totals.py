@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from lanemeter.schemas.codec import Json
-from lanemeter.schemas.spend import Line, merged
+from lanemeter.schemas.spend import COUNTS, TOKENS, Line, merged
 from lanemeter.sinks import rollups
 from lanemeter.sinks.lane_costs import by_lane
 from lanemeter.sinks.ledger import Ledger
 from lanemeter.sinks.selection import PERIODS, BadQuestion, Parameters, Selection
 
 _OF_A_PART = {"model", "price", "rates"}
+# In the order of a Line's fields.
+_OF_A_LINE = (
+    *("currency", "sum(cost)", "ifNull(sumIf(cost, cost_source = 'list'), 0)"),
+    *(f"sum({name})" for name in (*COUNTS, *TOKENS)),
+)
 
 
 def totals(ledger: Ledger, by: Sequence[str], selection: Selection) -> list[Line]:
@@ -42,9 +47,7 @@ def sums(
     """
     parameters = Parameters()
     keys = [f"{selection.key(name, parameters)} AS key{number}" for number, name in enumerate(by)]
-    columns = [*keys, *also, "currency", *(f"sum({name}) AS sum_{name}" for name in rollups.MEASURES)]
-    columns.append("ifNull(sumIf(cost, cost_source = 'list'), 0) AS list_cost")
-    measures = list(rollups.MEASURES)
+    columns, measures = [*keys, *_OF_A_LINE, *also], list(rollups.MEASURES)
     if "rates" in also:
         columns.append("sumMap(finer_lanes) AS finer")
         measures.append("finer_lanes")
@@ -56,13 +59,14 @@ def sums(
         stored = rollups.source(["time", *sorted(used), *measures], cells)
         sources = [stored, f"{sources[0]} WHERE {slots}"] if slots else [stored]
     where = selection.where(parameters)
+    first, last = len(keys), len(keys) + len(_OF_A_LINE)
     for source in sources:
         sql = f"SELECT {', '.join(columns)} FROM ({source}) WHERE {where} GROUP BY ALL"
-        for row in ledger.select(sql, **parameters):
-            line = Line(
-                tuple(selection.text(name, row[f"key{number}"]) for number, name in enumerate(by)),
-                row["currency"],
-                list_cost=row["list_cost"],
-                **{name: row[f"sum_{name}"] for name in rollups.MEASURES},
-            )
-            yield line, row
+        names, rows = ledger.table(sql, **parameters)
+        for place, name in enumerate(by):
+            if name in PERIODS:
+                for row in rows:
+                    row[place] = selection.text(name, row[place])
+        for row in rows:
+            further = dict(zip(names[last:], row[last:], strict=True)) if also else {}
+            yield Line(tuple(row[:first]), *row[first:last]), further
