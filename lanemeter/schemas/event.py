@@ -55,15 +55,17 @@ def parse_event(line: bytes) -> Event:
     try:
         try:
             event = _decode_canonical(line)
-            time = event.time
-            if time is None or (time.tzinfo is UTC and EARLIEST <= time < LATEST):
-                return event
         except msgspec.ValidationError:
             event = Event(*msgspec.structs.astuple(_decode_any_time(line)))
-        event.time = to_instant(event.time)
-        return event
+            event.time = to_instant(event.time)
+        time = event.time
+        if time is not None and not (time.tzinfo is UTC and EARLIEST <= time < LATEST):
+            event.time = to_instant(time)
     except (ValueError, InvalidOperation, RecursionError):
         return to_event(parse_json(line))
+    if event.labels and "" in event.labels.values():
+        event.labels = {name: value for name, value in event.labels.items() if value}
+    return event
 
 
 def parse_json(line: bytes) -> Any:

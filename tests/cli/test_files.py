@@ -73,6 +73,38 @@ def test_other_spellings_of_a_time(read, time):
 
 
 @pytest.mark.parametrize(
+    "time",
+    [
+        *(1796101200.25, 1796101200250, 1796101200250000, 1796101200249999600, "1796101200.25"),
+        *("2026-12-01T00:00:00.25-05:00", "2026-12-01T06:00:00.249999600+01:00"),
+    ],
+)
+def test_other_spellings_of_a_fraction_of_a_second(read, time):
+    (call,), _ = read(json.dumps(chat_event(time=time)))
+    assert call["time"].isoformat() == "2026-12-01T05:00:00.250000+00:00"
+
+
+@pytest.mark.parametrize("keys", [{}, {"time": 1796101200}, {"user": 7}])
+def test_an_empty_label_is_a_missing_one_however_the_other_keys_are_spelt(read, keys):
+    (call,), _ = read(json.dumps(chat_event(labels={"team": "", "app": "a"}, **keys)))
+    assert call["labels"] == {"app": "a"}
+
+
+@pytest.mark.parametrize(
+    ("written", "user"),
+    [
+        (r"\ud83d", "\ufffd"),
+        (r"\uDE00", "\ufffd"),
+        (r"\ud83d\ude00\ud83d", "😀\ufffd"),
+        (r"\\ud83d", r"\ud83d"),
+    ],
+)
+def test_half_a_character_loses_no_call(read, written, user):
+    (call,), _ = read(json.dumps(chat_event(user="?")).replace("?", written))
+    assert call["user"] == user
+
+
+@pytest.mark.parametrize(
     ("content", "place"),
     [
         ('{"route": "a", "id": \n' + CLEAN, "line 1"),

@@ -1,0 +1,64 @@
+"""Events are read and priced many at a time, and none depends on its neighbours."""
+
+import json
+import random
+
+import pytest
+
+from lanemeter.processors import chunks
+from lanemeter.processors.ingest import Digest, Files, priced
+from lanemeter.processors.intake import Intake
+from lanemeter.processors.records import Record, price_records
+from lanemeter.processors.stages import BATCH_EVENTS
+from lanemeter.schemas.codec import encode
+from lanemeter.schemas.event import parse_event
+from lanemeter.sinks.rows import Rows
+from tests.support.events import CASE_CONFIG, NOW, call_of, case_lines, chat_event, meter_of, trimmed_line
+
+METER = meter_of(CASE_CONFIG.read_text())
+LINES = 3 * BATCH_EVENTS + 7
+BROKEN = [1, BATCH_EVENTS, BATCH_EVENTS + 1, 2 * BATCH_EVENTS + 2, LINES]
+
+
+def numbered_lines():
+    """A line's number is its prompt. Models take turns, and some lines have no id or are broken."""
+    for number in range(1, LINES + 1):
+        event = chat_event(prompt=number, id=None if number % 7 == 0 else str(number))
+        yield b"oops" if number in BROKEN else encode(event | {"model": f"model-{number % 3}"})
+
+
+def prompts(calls):
+    """By the columns, which must be those of the event that is stored with them."""
+    stored = [json.loads(bytes(call.event)) for call in calls]
+    assert [(call.id, call.uncached_input_tokens) for call in calls] == [
+        (event["id"], event["response"]["usage"]["prompt_tokens"]) for event in stored
+    ]
+    return [call.uncached_input_tokens for call in calls]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_gives_the_calls_that_its_events_give_alone(seed):
+    lines = case_lines()
+    random.Random(seed).shuffle(lines)
+    events = [parse_event(trimmed_line(line)) for line in lines]
+    together = METER.price_all(events, [event.time or NOW for event in events])
+    assert together == [call_of(line, METER) for line in lines]
+
+
+@pytest.mark.parametrize("chunk_bytes", [2**20, 60_000])
+def test_a_file_keeps_its_order_and_its_line_numbers(tmp_path, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    path, rows = tmp_path / "file", Rows()
+    path.write_bytes(b"\n".join(numbered_lines()))
+    batches = priced(Files([path]), Digest(Intake(), METER.config, NOW), rows)
+    found = prompts([call for calls in batches for call in calls])
+    assert found == [number for number in range(1, LINES + 1) if number not in BROKEN]
+    assert [reject.place for reject in rows.rejects] == [f"{path} line {number}" for number in BROKEN]
+
+
+def test_records_keep_their_order_and_their_places():
+    records = [Record("t", 0, n, NOW.timestamp(), (), line) for n, line in enumerate(numbered_lines(), 1)]
+    rejects = []
+    found = prompts([call for calls in price_records(records, METER, rejects) for call in calls])
+    assert found == [number for number in range(1, LINES + 1) if number not in BROKEN]
+    assert [reject.place for reject in rejects] == [f"t:0:{number}:1" for number in BROKEN]
