@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import attachments, reports
 from benchmarks.latency import emit_to_visible
 from benchmarks.pipelines import Workload, kafka_flags
-from benchmarks.pricing import pricing_row
+from benchmarks.pricing import litellm_row, pricing_row
 from benchmarks.scale import at_scale
 from benchmarks.workloads import MIXES
 from lanemeter.sinks.ledger import Ledger
@@ -22,15 +22,14 @@ def show(*cells):
 
 
 def pricing(options, folder, servers):
-    for mix in MIXES:
+    def compare(title, ours, theirs):
+        show(f"price, {title}", f"{ours:.1f} µs", f"{theirs:.0f} µs", f"{theirs / ours:.1f}×")
+
+    for mix in options.mix or MIXES:
         for count in (200, 10_000):
-            ours, theirs = pricing_row(mix, count)
-            show(
-                f"price, {mix}, {count:,} events",
-                f"{ours:.1f} µs",
-                f"{theirs:.0f} µs",
-                f"{theirs / ours:.1f}×",
-            )
+            compare(f"{mix}, {count:,} events", *pricing_row(mix, count))
+        compare(f"{mix}, one event at a time", *pricing_row(mix, 2000, batch=1))
+    compare("against LiteLLM", *litellm_row())
 
 
 def pipelines(options, folder, servers):
@@ -38,6 +37,7 @@ def pipelines(options, folder, servers):
         small, large = (Workload(folder, servers, mix, count) for count in (SMALL, options.events))
 
         def measure(contender, sizes=(small, large)):
+            contender(sizes[0])  # compiles what it imports, and reads it into the page cache
             return [contender(size) for size in sizes]
 
         def each(used, added=large.count - small.count):
@@ -108,6 +108,7 @@ def queries(options, folder, servers):
         reports.fill(ledger, options.calls)
         for question, (ours, theirs) in reports.compare(ledger).items():
             show(question, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×")
+        show("a dashboard page", f"{reports.dashboard_page(ledger):.2f} s")
         show("a look-up by id", f"{reports.share_read_by_id(ledger):.3%} of the rows")
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import psutil
@@ -27,6 +28,7 @@ class Measured:
         self._started = time.monotonic()
         self._peak = 0
         env = {key: value for key, value in os.environ.items() if not key.startswith("LANEMETER_")}
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would be timed with its compiling
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         root = Path(__file__).parents[1]
         self.process = subprocess.Popen(list(map(str, command)), cwd=root, env=env, **quiet | options)
@@ -54,15 +56,16 @@ def run(*command):
     return Measured(*command).finish()
 
 
-def in_process(work, inputs, rounds=3):
-    """The least CPU seconds that one pass over the inputs took."""
-    best = float("inf")
-    for _ in range(rounds):
+def side_by_side(*contenders, rounds=7):
+    """The median CPU seconds of each function. They take turns, so that a busy spell slows them alike."""
+
+    def seconds(work):
         started = time.process_time()
-        for item in inputs:
-            work(item)
-        best = min(best, time.process_time() - started)
-    return best
+        work()
+        return time.process_time() - started
+
+    _warming_up, *timed = ([seconds(work) for work in contenders] for _ in range(rounds + 1))
+    return [median(times) for times in zip(*timed, strict=True)]
 
 
 def sql(folder, query):

@@ -72,6 +72,7 @@ QUESTIONS = {
     "by user": (["user"], Selection(START, END)),
     "by label": (["label:feature"], Selection(START, END)),
     "by run": (["run"], Selection(START, END)),
+    "by user and model": (["user", "model"], Selection(START, END)),
 }
 
 
