@@ -9,6 +9,7 @@ import os
 import sys
 from datetime import datetime
 from decimal import Decimal
+from uuid import uuid4
 
 from genai_prices import extract_usage
 
@@ -125,7 +126,7 @@ async def from_kafka(servers, topic, count, folder):
     from aiokafka import AIOKafkaConsumer
 
     insert, rows, left = open_table(folder), [], int(count)
-    options = {"group_id": f"plain-{topic}", "auto_offset_reset": "earliest", "enable_auto_commit": False}
+    options = {"group_id": uuid4().hex, "auto_offset_reset": "earliest", "enable_auto_commit": False}
     async with AIOKafkaConsumer(topic, bootstrap_servers=servers, **options) as consumer:
         while left > 0:
             # With no bound, pricing one fetch would outlast the group's session.
@@ -142,7 +143,7 @@ async def from_faust(servers, topic, count, folder):
 
     insert, done = open_table(folder), asyncio.Event()
     app = faust.App(
-        f"faust-{topic}",
+        f"faust-{uuid4().hex}",
         broker=f"kafka://{servers}",
         value_serializer="raw",
         datadir=f"{folder}/faust",
