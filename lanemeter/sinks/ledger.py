@@ -60,14 +60,12 @@ class Ledger:
         self.address, self.database = address, database
         self.connection = connect(address, database)
         self.writer = CallWriter(self.connection)
-        server = connect(address, "")
+        self._server = connect(address, "")  # kept open, or the embedded engine would stop and start again
         try:
-            self.applied_migrations = migrate(server, self.connection, database, cluster)
+            self.applied_migrations = migrate(self._server, self.connection, database, cluster)
         except BaseException:
             self.close()
             raise
-        finally:
-            server.close()
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +75,7 @@ class Ledger:
 
     def close(self) -> None:
         self.connection.close()
+        self._server.close()
 
     def store(self, rows: Rows) -> None:
         """Return once the rows are on disk. Storing them again changes nothing."""
