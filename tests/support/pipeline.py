@@ -3,7 +3,7 @@
 import asyncio
 import json
 import urllib.request
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from urllib.error import HTTPError
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -97,10 +97,11 @@ class Topic:
         asyncio.run(send())
 
     def committed(self):
-        try:
-            offsets = self.admin(lambda admin: admin.list_consumer_group_offsets(self.kafka.group))
-        except KafkaUnavailable:  # a broker that has just started has no coordinator yet
-            return None
+        def answer():
+            with suppress(KafkaUnavailable):  # a broker that has just started has no coordinator yet
+                return [self.admin(lambda admin: admin.list_consumer_group_offsets(self.kafka.group))]
+
+        (offsets,) = wait_until(answer)
         return {place.partition: at.offset for place, at in offsets.items() if at.offset > 0}
 
     def ends(self):
