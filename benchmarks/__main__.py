@@ -106,9 +106,8 @@ def scale(options, folder, servers):
 def queries(options, folder, servers):
     with Ledger(f"chdb://{folder}") as ledger:
         reports.fill(ledger, options.calls)
-        for question, (ours, theirs) in reports.compare(ledger).items():
+        for question, (ours, theirs) in reports.timings_of(ledger).items():
             show(question, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×")
-        show("a dashboard page", f"{reports.dashboard_page(ledger):.2f} s")
         show("a look-up by id", f"{reports.share_read_by_id(ledger):.3%} of the rows")
 
 

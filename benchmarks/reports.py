@@ -133,7 +133,7 @@ def compare(ledger, repeats=3):
 
 
 def dashboard_page(ledger):
-    """The seconds that a month's page takes to ask its questions about spend, one after another."""
+    """The seconds that a month's page takes to ask its seven questions, and the scans for four of them."""
     month = Selection(START, END)
 
     def ask():
@@ -143,7 +143,15 @@ def dashboard_page(ledger):
         caching(ledger, month)
         find_gaps(ledger, month)
 
-    return _best(3, ask)[0]
+    def scans():
+        for by in (["route"], ["tenant"], ["model"], ["day", "tenant"]):
+            scan(ledger, by, month)
+
+    return _best(3, ask)[0], _best(3, scans)[0]
+
+
+def timings_of(ledger):
+    return compare(ledger) | {"a dashboard page": dashboard_page(ledger)}
 
 
 def share_read_by_id(ledger):
@@ -158,7 +166,6 @@ if __name__ == "__main__":
     with Ledger(sys.argv[1]) as ledger:
         if not ledger.value("SELECT count() FROM call_versions"):
             fill(ledger, int(sys.argv[2]) if sys.argv[2:] else 2_000_000)
-        for question, (ours, theirs) in compare(ledger).items():
+        for question, (ours, theirs) in timings_of(ledger).items():
             print(f"{question:32} {ours:7.3f} s, the scan {theirs:7.3f} s: {theirs / ours:5.1f}×")
-        print(f"a dashboard page takes {dashboard_page(ledger):.3f} s")
         print(f"a look-up by id reads {share_read_by_id(ledger):.3%} of the rows")
