@@ -49,16 +49,8 @@ class Line(msgspec.Struct, gc=False):
         if other.cost is not None:
             self.cost = EXACT.add(self.cost or 0, other.cost)
             self.list_cost = EXACT.add(self.list_cost, other.list_cost)
-        self.calls += other.calls
-        self.unpriced += other.unpriced
-        self.partial += other.partial
-        self.failed += other.failed
-        self.uncached_input_tokens += other.uncached_input_tokens
-        self.cache_read_tokens += other.cache_read_tokens
-        self.cache_write_tokens += other.cache_write_tokens
-        self.output_tokens += other.output_tokens
-        self.reasoning_tokens += other.reasoning_tokens
-        self.quantity += other.quantity
+        for name in (*COUNTS, *TOKENS, "quantity"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 def merged(lines: Iterable[Line]) -> list[Line]:
