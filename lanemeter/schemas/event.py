@@ -55,12 +55,12 @@ def parse_event(line: bytes) -> Event:
     try:
         try:
             event = _decode_canonical(line)
+            time = event.time
+            is_canonical = time is None or (time.tzinfo is UTC and EARLIEST <= time < LATEST)
         except msgspec.ValidationError:
-            event = Event(*msgspec.structs.astuple(_decode_any_time(line)))
+            event, is_canonical = Event(*msgspec.structs.astuple(_decode_any_time(line))), False
+        if not is_canonical:
             event.time = to_instant(event.time)
-        time = event.time
-        if time is not None and not (time.tzinfo is UTC and EARLIEST <= time < LATEST):
-            event.time = to_instant(time)
     except (ValueError, InvalidOperation, RecursionError):
         return to_event(parse_json(line))
     if event.labels and "" in event.labels.values():
